@@ -1,0 +1,1 @@
+"""Linear models and CRFs for scikit-learn, on one solver backend."""

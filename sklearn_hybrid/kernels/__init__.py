@@ -1,0 +1,1 @@
+"""All compiled code. Kernels check no bounds: their callers validate first."""

@@ -1,0 +1,92 @@
+"""The one way in which this package compiles a function.
+
+Every kernel is serial, releases the GIL and is cached on disk. One kernel serves several storages
+or losses through `generic`: a function whose body is chosen by the `NamedTuple` class of its
+first argument. Unlike jitclasses and function arguments, such tuples survive the disk cache.
+"""
+
+import contextlib
+import hashlib
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+from numba.extending import overload
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Kernel = Callable[..., Any]
+
+# Enough freedom to vectorise sums. Full fastmath would also remove tests for NaN and infinity.
+_FAST = {"reassoc", "contract"}
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def _source_digest() -> str:
+    # numba's cache notices neither a callee that changed in another file nor the bounds-check flag.
+    digest = hashlib.sha256(str(numba.config.BOUNDSCHECK).encode())
+    for path in sorted(Path(__file__).parent.rglob("*.py")):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()[:12]
+
+
+_DIGEST = _source_digest()
+
+
+def _compile(function: Kernel, **options: Any) -> Kernel:
+    function.__qualname__ += f"_{_DIGEST}"
+    compiled = numba.njit(**_OPTIONS, **options)(function)
+    # RuntimeError: no folder is writable, so the kernel is compiled in each process.
+    with contextlib.suppress(RuntimeError, AttributeError):
+        compiled.enable_caching()
+    return compiled
+
+
+def kernel(function: Kernel) -> Kernel:
+    """Compile a function that Python calls."""
+    return _compile(function, fastmath=_FAST)
+
+
+def exact_kernel(function: Kernel) -> Kernel:
+    """Compile a function whose floating-point operations must keep their order."""
+    return _compile(function, fastmath=False)
+
+
+def helper(function: Kernel) -> Kernel:
+    """Compile a small function that only kernels call, and inline it into them."""
+    options = {**_OPTIONS, "fastmath": _FAST, "forceinline": True, "no_cpython_wrapper": True}
+    return numba.njit(**options)(function)
+
+
+def generic(stub: Kernel) -> Any:
+    """Make `stub` callable from kernels, with a body given by ``@stub.register(SomeTuple, ...)``.
+
+    Each body repeats the stub's parameter names. Tuple classes need names unique in the package.
+    """
+    bodies: dict[type, Kernel] = {}
+
+    def choose(*types: Any) -> Kernel | None:
+        return bodies.get(types[0].instance_class)
+
+    def register(*classes: type) -> Callable[[Kernel], Kernel]:
+        def add(body: Kernel) -> Kernel:
+            bodies.update(dict.fromkeys(classes, body))
+            return body
+
+        return add
+
+    choose.__signature__ = inspect.signature(stub)  # type: ignore[attr-defined]
+    options = {**_OPTIONS, "fastmath": _FAST, "forceinline": True}
+    overload(stub, jit_options=options, strict=False)(choose)
+    stub.register = register  # type: ignore[attr-defined]
+    return stub
+
+
+def frozen(array: Array, dtype: Any = None) -> Array:
+    """Return a read-only, C-ordered view: kernels compile anew for each layout and flag."""
+    view = np.ascontiguousarray(array, dtype).view()
+    view.flags.writeable = False
+    return view

@@ -1,0 +1,104 @@
+"""One pool of threads for serial kernels that release the GIL.
+
+numba's own parallel back ends kill forked children or abort under concurrent callers. Here a job
+is cut into a fixed number of parts whose results come back in order, so sums are reproducible.
+"""
+
+import functools
+import os
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import joblib
+from threadpoolctl import ThreadpoolController
+
+T = TypeVar("T")
+
+# Waking a thread takes about 50 microseconds; a part must be worth several times that.
+_SECONDS_PER_PART = 1.5e-4
+
+
+@functools.cache
+def _available_cores() -> int:
+    return joblib.cpu_count()
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """Return the number of threads that `n_jobs` stands for."""
+    if n_jobs is not None and n_jobs > 0:
+        return n_jobs
+    cores = _available_cores()
+    # joblib sets this variable in its workers, to share the cores among them.
+    limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    if limit.isdigit():
+        cores = min(cores, int(limit))
+    return max(1, cores + 1 + (n_jobs or -1))
+
+
+def part_count(n_threads: int, seconds: float) -> int:
+    """Return how many parts pay for a job that takes one thread about `seconds`."""
+    return max(1, min(n_threads, int(seconds / _SECONDS_PER_PART)))
+
+
+@functools.cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(max(_available_cores(), 4), thread_name_prefix="sklearn_hybrid")
+
+
+def run_parts(task: Callable[[int], T], n_parts: int) -> list[T]:
+    """Return ``[task(0), ..., task(n_parts - 1)]``, computed side by side. Do not nest calls."""
+    futures = [_pool().submit(task, part) for part in range(1, n_parts)]
+    return [task(0), *[future.result() for future in futures]]
+
+
+def run_slices(task: Callable[[int, int], T], size: int, n_parts: int) -> list[T]:
+    """Run ``task(start, stop)`` on `n_parts` even slices of ``range(size)``."""
+    if n_parts == 1:
+        return [task(0, size)]
+    return run_parts(lambda k: task(size * k // n_parts, size * (k + 1) // n_parts), n_parts)
+
+
+@functools.cache
+def _blas_libraries() -> list[Any]:
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+class _SerialBlas:
+    """Context that keeps BLAS on the calling thread: its own threads spin and starve ours.
+
+    The setting is global, so the last of several concurrent fits to leave restores it.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._users = 0
+        self._saved: list[tuple[Any, int]] = []
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if self._users == 0:
+                self._saved = [(library, library.num_threads) for library in _blas_libraries()]
+                for library, _ in self._saved:
+                    library.set_num_threads(1)
+            self._users += 1
+
+    def __exit__(self, *exception: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if self._users == 0:
+                for library, count in self._saved:
+                    library.set_num_threads(count)
+
+
+serial_blas = _SerialBlas()
+
+
+def _after_fork() -> None:
+    _pool.cache_clear()
+    serial_blas._lock = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

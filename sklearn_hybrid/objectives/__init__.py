@@ -1,0 +1,1 @@
+"""Data and a loss, turned into values, gradients and curvature on a batch."""
