@@ -50,6 +50,14 @@ def kernel(function: Kernel) -> Kernel:
     return _compile(function, fastmath=_FAST)
 
 
+def borrowing_kernel(function: Kernel) -> Kernel:
+    """Compile a kernel that neither allocates nor returns arrays, without reference counts.
+
+    numba cannot remove its atomic counting from branching loops that pass arrays to helpers.
+    """
+    return _compile(function, fastmath=_FAST, _nrt=False)
+
+
 def exact_kernel(function: Kernel) -> Kernel:
     """Compile a function whose floating-point operations must keep their order."""
     return _compile(function, fastmath=False)
