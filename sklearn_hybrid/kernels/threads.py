@@ -18,6 +18,8 @@ T = TypeVar("T")
 
 # Waking a thread takes about 50 microseconds; a part must be worth several times that.
 _SECONDS_PER_PART = 1.5e-4
+# Ctrl-C is noticed only between calls of a kernel.
+_SECONDS_PER_CALL = 0.25
 
 
 @functools.cache
@@ -58,6 +60,22 @@ def run_slices(task: Callable[[int, int], T], size: int, n_parts: int) -> list[T
     if n_parts == 1:
         return [task(0, size)]
     return run_parts(lambda k: task(size * k // n_parts, size * (k + 1) // n_parts), n_parts)
+
+
+def run_rounds(
+    task: Callable[[int, int, int], object], size: int, n_parts: int, seconds: float
+) -> None:
+    """Cover ``range(size)`` with ``task(part, start, stop)``, in calls short enough for Ctrl-C."""
+    n_calls = n_parts * (1 + int(seconds / n_parts / _SECONDS_PER_CALL))
+    if n_calls == 1:
+        task(0, 0, size)
+        return
+
+    def call(first: int, part: int) -> None:
+        task(part, size * (first + part) // n_calls, size * (first + part + 1) // n_calls)
+
+    for first in range(0, n_calls, n_parts):
+        run_parts(functools.partial(call, first), n_parts)
 
 
 @functools.cache

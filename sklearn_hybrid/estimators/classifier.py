@@ -1,0 +1,204 @@
+"""Penalised logistic regression, for every classifier."""
+
+from numbers import Real
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from scipy import special
+from sklearn.base import ClassifierMixin
+from sklearn.linear_model._base import SparseCoefMixin
+from sklearn.utils._param_validation import Hidden, Interval, StrOptions
+from sklearn.utils.class_weight import compute_class_weight
+
+from ..kernels.compiler import Array
+from ..kernels.probabilities import probabilities
+from ..kernels.threads import part_count, run_slices, thread_count
+from ..objectives.design import Design
+from ..objectives.logistic import LogisticObjective, MultinomialObjective
+from ..solvers.base import Result
+from .inputs import check_features, check_labels, check_weights
+from .linear_model import Coordinates, LinearModel
+
+# Up to this many rows, their inner products cost less than the passes that they save.
+_ROW_SPACE_ROWS = 1000
+# The intercept of a class without weight, whose true value is minus infinity.
+_ABSENT = -1e6
+
+SEPARATED = (
+    "The classes are perfectly separable, so the unpenalised likelihood has no maximum: the "
+    "coefficients give a separating direction, but their size is arbitrary. Use a finite C to "
+    "resolve the separation."
+)
+
+
+class ClassificationData(NamedTuple):
+    design: Design
+    labels: Array
+    weights: Array  # with the class weights
+
+
+class LogisticProblem:
+    """The objective of one data set, for the classes that have weight in it."""
+
+    def __init__(
+        self, model: "LinearClassifier", data: ClassificationData, isotropic: bool
+    ) -> None:
+        self.model, self.weights = model, data.weights
+        totals = np.bincount(data.labels, data.weights, len(model.classes_))
+        self.present = totals > 0.0
+        self.totals, self.labels = totals[self.present], data.labels
+        if not self.present.all():
+            self.labels = np.maximum(np.cumsum(self.present) - 1, 0)[data.labels]
+        self.width = len(self.totals) if len(self.totals) > 2 else 1
+        self.coordinates = Coordinates(data.design, data.weights, _ROW_SPACE_ROWS * isotropic)
+
+    def objective(self, C: float, l1_ratio: float) -> LogisticObjective:
+        design = self.coordinates.design
+        penalty = self.model._penalty(design, self.width, (1.0 - l1_ratio) / C, l1_ratio / C)
+        kind = LogisticObjective if self.width == 1 else MultinomialObjective
+        return kind(design, self.labels, self.weights, self.totals, penalty)
+
+    def start(self, objective: LogisticObjective, earlier: tuple[Array, Array] | None) -> Array:
+        """Return the `earlier` coefficients as parameters, unless the null model is better."""
+        if earlier is not None and self.present.all():
+            w = objective.centred(self.coordinates.to_parameters(*earlier))
+            if objective.loss_gradient(w, None)[0] < objective.null_value:
+                objective.first_batch = objective.n_examples
+                return w
+        return objective.start()
+
+    def coefficients(self, w: Array) -> tuple[Array, Array]:
+        """Return `coef_` and `intercept_`, for all classes."""
+        coef, intercept = self.coordinates.to_coefficients(w)
+        if self.width > 1:
+            intercept = intercept - intercept.mean()
+        if self.present.all():
+            return coef, intercept
+        if self.width == 1:
+            coef, intercept = (
+                np.vstack([-0.5 * coef, 0.5 * coef]),
+                np.array([-0.5, 0.5]) * intercept,
+            )
+        return self.with_absent(coef, intercept)
+
+    def with_absent(self, coef: Array, intercept: Array) -> tuple[Array, Array]:
+        """Spread a row for each present class over all classes."""
+        all_coef = np.zeros((len(self.present), coef.shape[1]))
+        all_intercept = np.full(len(self.present), _ABSENT)
+        all_coef[self.present], all_intercept[self.present] = coef, intercept
+        if len(self.present) == 2:
+            return np.diff(all_coef, axis=0), np.diff(all_intercept)
+        return all_coef, all_intercept
+
+
+class _PenaltyName:
+    """Reads as "l1" for a pure L1 model however it was asked for; `SelectFromModel` looks for it."""
+
+    def __get__(self, model: Any, owner: type) -> Any:
+        if model is None:
+            return self
+        given = vars(model)["penalty"]
+        return "l1" if given == "auto" and model._is_pure_l1() else given
+
+    def __set__(self, model: Any, value: Any) -> None:
+        vars(model)["penalty"] = value
+
+
+class LinearClassifier(ClassifierMixin, SparseCoefMixin, LinearModel):
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **LinearModel._parameter_constraints,
+        "penalty": [
+            StrOptions({"auto", "l2", "l1", "elasticnet"}),
+            None,
+            Hidden(StrOptions({"deprecated"})),
+        ],
+        "class_weight": [None, dict, StrOptions({"balanced"})],
+        "dual": ["boolean"],
+        "intercept_scaling": [Interval(Real, 0, None, closed="neither")],
+    }
+    penalty = _PenaltyName()
+    class_weight: Any
+    classes_: Array
+
+    def _is_pure_l1(self) -> bool:
+        raise NotImplementedError
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Return the parameters as they were given."""
+        return {**super().get_params(deep), "penalty": vars(self)["penalty"]}
+
+    def _l1_ratio(self, given: float | None) -> float:
+        """Return the L1 share, which the name of a penalty overrules."""
+        if self.penalty == "elasticnet" and given is None:
+            raise ValueError('l1_ratio must be given when penalty is "elasticnet".')
+        return {"l1": 1.0, "l2": 0.0, None: 0.0}.get(vars(self)["penalty"], given or 0.0)
+
+    def _check_data(self, X: Any, y: Any, sample_weight: Any) -> ClassificationData:
+        X = check_features(self, X, reset=True)
+        self.classes_, labels = check_labels(self, y, X.shape[0])
+        weights = check_weights(sample_weight, X)
+        if self.class_weight is not None:
+            weights *= self._class_weights(labels, weights)[labels]
+        counted = np.flatnonzero(np.bincount(labels, weights))
+        if len(counted) < 2:
+            found = f"only one class: {self.classes_[counted[0]]!r}" if len(counted) else "none"
+            raise ValueError(
+                f"{type(self).__name__} needs samples of at least 2 classes with positive weight, "
+                f"but the data has {found}."
+            )
+        return ClassificationData(self._design(X, weights), labels, weights)
+
+    def _class_weights(self, labels: Array, weights: Array) -> Array:
+        if isinstance(self.class_weight, str):
+            totals = np.bincount(labels, weights)
+            return totals.sum() / np.count_nonzero(totals) / np.where(totals > 0.0, totals, 1.0)
+        factors = compute_class_weight(self.class_weight, classes=self.classes_, y=self.classes_)
+        if not (np.isfinite(factors) & (factors >= 0.0)).all():
+            raise ValueError("class_weight must be finite and not negative.")
+        return factors
+
+    def _fit_at(
+        self, data: ClassificationData, C: float, l1_ratio: float, earlier: Any
+    ) -> tuple[Result, str | None]:
+        """Set the coefficients. Return the solver's result, and what to warn of, if anything."""
+        problem = LogisticProblem(self, data, self._is_isotropic() and not l1_ratio / C)
+        objective = problem.objective(C, l1_ratio)
+        unit = C if np.isfinite(C) else 1.0
+        result = self._minimize(objective, problem.start(objective, earlier), unit)
+        self.coef_, self.intercept_ = problem.coefficients(objective.centred(result.w))
+        return result, SEPARATED if objective.is_separated(result.w, result.value / unit) else None
+
+    def decision_function(self, X: Any) -> Array:
+        """Return the scores: of ``classes_[1]`` for two classes, else of every class.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_classes)
+        """
+        scores = self._scores(X)
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def predict(self, X: Any) -> Array:
+        """Return the most probable class of each row of X."""
+        scores = self.decision_function(X)
+        places = (scores > 0.0).view(np.uint8) if scores.ndim == 1 else scores.argmax(axis=1)
+        return self.classes_.take(places)
+
+    def predict_proba(self, X: Any) -> Array:
+        """Return the probabilities, of shape (n_samples, n_classes), in the order of `classes_`."""
+        scores = self._scores(X)
+        out = np.empty((len(scores), 2)) if scores.shape[1] == 1 else scores
+        n_parts = part_count(thread_count(self.n_jobs), 3e-9 * out.size)
+        run_slices(lambda a, b: probabilities(scores[a:b], out[a:b]), len(scores), n_parts)
+        return out
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """Return the logarithms of `predict_proba`, finite even where it rounds to zero."""
+        scores = self._scores(X)
+        if scores.shape[1] == 1:
+            return special.log_expit(scores * np.array([-1.0, 1.0]))
+        return special.log_softmax(scores, axis=1)

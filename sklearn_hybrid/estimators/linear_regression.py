@@ -1,0 +1,110 @@
+"""Least squares and ridge regression."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from ..objectives.least_squares import LeastSquares
+from ..solvers.base import Solver
+from .base import NON_NEGATIVE, fit_method
+from .regressor import LinearRegressor
+from .shared_docs import with_shared_docs
+
+
+@with_shared_docs
+class HybridLinearRegression(LinearRegressor):
+    """Minimise ``Σ s·(y - Xw - b)² + alpha·‖w‖²``: swaps in for `LinearRegression` and `Ridge`.
+
+    Where several coefficient vectors fit equally well, the shortest is returned.
+
+    Parameters
+    ----------
+    alpha : float or array-like of shape (n_targets,), default=0.0
+        Strength of the ridge penalty. ``Ridge()`` is ``alpha=1.0``.
+    {linear_parameters}
+    {solver_parameters}
+    {warm_start}
+    copy_X : bool, default=True
+        {no_effect}
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
+    intercept_ : float or ndarray of shape (n_targets,)
+    rank_ : int
+        Rank of the centred X. Set for dense X without a penalty or bounds.
+    singular_ : ndarray of shape (min(n_samples, n_features),)
+        Its singular values; set with `rank_`.
+    n_iter_ : int
+    {input_attributes}
+
+    Examples
+    --------
+    >>> from sklearn_hybrid import HybridLinearRegression
+    >>> HybridLinearRegression().fit([[0.0], [1.0], [2.0]], [1.0, 3.0, 5.0]).coef_
+    array([2.])
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **LinearRegressor._parameter_constraints,
+        "alpha": [NON_NEGATIVE, "array-like"],
+        "copy_X": ["boolean"],
+    }
+
+    def __init__(
+        self,
+        alpha: Any = 0.0,
+        *,
+        fit_intercept: bool = True,
+        positive: bool = False,
+        bounds: Any = None,
+        penalty_factor: Any = None,
+        solver: str | Solver = "hybrid",
+        tol: float = 1e-6,
+        max_iter: int | None = None,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        warm_start: bool = False,
+        copy_X: bool = True,
+    ) -> None:
+        self._store(locals())
+
+    @fit_method
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+        sample_weight : array-like of shape (n_samples,), default=None
+
+        Returns
+        -------
+        self
+        """
+        data = self._check_data(X, y, sample_weight)
+        alpha, n_targets = np.asarray(self.alpha, np.float64).ravel(), data.targets.shape[1]
+        if len(alpha) not in (1, n_targets):
+            raise ValueError(
+                f"The number of targets and of penalties differ: alpha has {len(alpha)} entries "
+                f"for {n_targets} targets."
+            )
+        if not (np.isfinite(alpha) & (alpha >= 0.0)).all():
+            raise ValueError("alpha must be finite and not negative.")
+        solutions = self._solve(data, alpha + np.zeros(n_targets), 0.0, unit=2.0)
+        self.n_iter_ = max(solution.result.n_iter for solution in solutions)
+        self._set_rank(solutions[0].objective, min(data.design.X.shape))
+        self._report([solution.result for solution in solutions])
+        return self
+
+    def _set_rank(self, objective: LeastSquares, size: int) -> None:
+        for name in ("rank_", "singular_"):
+            vars(self).pop(name, None)
+        if objective.has_spectrum():
+            values = objective.singular_values()[:size]
+            self.rank_, self.singular_ = (
+                len(values),
+                np.append(values, np.zeros(size - len(values))),
+            )

@@ -1,0 +1,128 @@
+"""Penalised least squares, for every regressor."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import MultiOutputMixin, RegressorMixin
+
+from ..kernels.compiler import Array
+from ..objectives.design import Design
+from ..objectives.least_squares import LeastSquares
+from ..objectives.linear import MAX_DENSE_SIZE
+from ..solvers.base import Result
+from .inputs import check_features, check_targets, check_weights
+from .linear_model import Coordinates, LinearModel
+
+
+class RegressionData(NamedTuple):
+    design: Design
+    targets: Array  # (n_rows, n_targets)
+    weights: Array
+    flat: bool  # whether y was one-dimensional
+
+
+class Solution(NamedTuple):
+    coef: Array  # (n_targets, n_features)
+    intercept: Array
+    result: Result
+    objective: LeastSquares
+
+
+def standardise(targets: Array, weights: Array, intercept: bool) -> tuple[Array, Array, Array]:
+    """Return the targets as a solver gets them, with their centre and their scale.
+
+    Several targets share one run and one stopping rule, so they are brought to one size.
+    """
+    center, scale = np.zeros(targets.shape[1]), np.ones(targets.shape[1])
+    with np.errstate(all="ignore"):
+        if intercept:
+            center = targets[weights.argmax()]
+            center = center + weights @ (targets - center) / weights.sum()
+        targets = np.subtract(targets, center, order="C")
+        squares = np.einsum("ik,ik,i->k", targets, targets, weights)
+    if not np.isfinite(squares).all():
+        raise ValueError("y has values too large for float64: their squares overflow.")
+    if len(scale) > 1:
+        # Powers of two divide without rounding.
+        scale = np.ldexp(1.0, np.frexp(np.sqrt(squares / weights.sum()))[1])
+        targets /= scale
+    return targets, center, scale
+
+
+class LinearRegressor(MultiOutputMixin, RegressorMixin, LinearModel):
+    def _check_data(self, X: Any, y: Any, sample_weight: Any) -> RegressionData:
+        X = check_features(self, X, reset=True)
+        y = check_targets(self, y, X.shape[0])
+        weights = check_weights(sample_weight, X)
+        return RegressionData(self._design(X, weights), y.reshape(len(y), -1), weights, y.ndim == 1)
+
+    def _solve(
+        self, data: RegressionData, l2: Array, l1: float, unit: float, origin: Array | None = None
+    ) -> list[Solution]:
+        """Minimise ``Σ s·res²/2 + l2·|v|²/2 + l1·|v|₁`` for ``v = coef - origin``, and set `coef_`.
+
+        `l2` and `origin` have an entry for each target. See `_minimize` for `unit`.
+        """
+        design, targets, weights, _ = data
+        n_targets, d = targets.shape[1], design.n_features
+        earlier = self._earlier(n_targets, d)
+        if origin is not None:
+            plain = Design(design.X, design.n_threads)
+            shifts = [plain.scores(line.copy(), np.zeros(1)) for line in origin]
+            design.require_finite()
+            targets = targets - np.hstack(shifts)
+            earlier = earlier and (earlier[0] - origin, earlier[1])
+        limits = self._limits(d)
+        smooth = not l1 and limits is None
+        coordinates = Coordinates(
+            design, weights, MAX_DENSE_SIZE * (not l1 and self._is_isotropic())
+        )
+        groups = [slice(k, k + 1) for k in range(n_targets)]
+        if smooth and (l2 == l2[0]).all():
+            groups = [slice(0, n_targets)]
+
+        solutions: list[Solution] = []
+        for group in groups:
+            own, center, scale = standardise(targets[:, group], weights, design.intercept)
+            shift = 0.0 if origin is None else origin[group.start]
+            penalty = self._penalty(coordinates.design, len(scale), l2[group.start], l1, shift)
+            objective = LeastSquares(coordinates.design, own, weights, penalty)
+            if solutions:
+                objective.reuse(solutions[0].objective)
+            w = np.zeros(objective.n_params)
+            if earlier is not None:
+                w = coordinates.to_parameters(
+                    earlier[0][group] / scale[:, None], (earlier[1][group] - center) / scale
+                )
+            result = self._minimize(objective, w, unit)
+            w = (
+                objective.minimum_norm(result.w, result.passes)
+                if objective.unpenalised
+                else result.w
+            )
+            coef, intercept = coordinates.to_coefficients(w)
+            solutions.append(
+                Solution(coef * scale[:, None], intercept * scale + center, result, objective)
+            )
+
+        coef = np.concatenate([solution.coef for solution in solutions])
+        intercept = np.concatenate([solution.intercept for solution in solutions])
+        if origin is not None:
+            coef = coef + origin if limits is None else np.clip(coef + origin, *limits)
+        self.coef_ = coef[0] if data.flat else coef
+        self.intercept_ = (intercept[0] if data.flat else intercept) if design.intercept else 0.0
+        return solutions
+
+    def predict(self, X: Any) -> Array:
+        """Predict the targets.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_targets)
+        """
+        scores = self._scores(X)
+        return scores[:, 0] if np.ndim(self.coef_) == 1 else scores

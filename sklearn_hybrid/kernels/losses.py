@@ -1,0 +1,135 @@
+"""Losses. Each sees targets and scores, never X. `weights` has one entry a row."""
+
+from typing import Any, NamedTuple
+
+from .compiler import Array, generic
+from .elementary import exp, log1p
+
+
+class SquaredLoss(NamedTuple):
+    """``Σ weight · |score - target|² / 2``."""
+
+    targets: Array  # (n_rows * width,)
+    weights: Array
+
+
+class LogisticLoss(NamedTuple):
+    """``Σ weight · log(1 + exp(-sign · score))``."""
+
+    signs: Array
+    weights: Array
+
+
+class SoftmaxLoss(NamedTuple):
+    """``Σ weight · (log Σ_k exp(score_k) - score_label)``."""
+
+    labels: Array
+    weights: Array
+
+
+class DiagonalForm(NamedTuple):
+    """``Σ weight · |score|² / 2``: its gradient is a Hessian product."""
+
+    weights: Array
+
+
+class SoftmaxForm(NamedTuple):
+    """The second-order term of `SoftmaxLoss`: its gradient is a Hessian product."""
+
+    probabilities: Array  # (n_rows * width,)
+    weights: Array
+
+
+@generic
+def differentiate(loss: Any, start: int, stop: int, width: int, z: Array, r: Array) -> Any:
+    """Return the loss of rows `start` to `stop`, whose scores are in `z`, flat.
+
+    Leaves the derivative by the scores in `r`, and the same without the weights in `z`.
+    """
+
+
+@differentiate.register(SquaredLoss)
+def _squared(loss: Any, start: int, stop: int, width: int, z: Array, r: Array) -> Any:
+    targets, weights = loss.targets[start * width :], loss.weights[start:]
+    if width == 1:
+        for i in range(stop - start):
+            r[i] = weights[i]
+    else:
+        for i in range(stop - start):
+            for k in range(width):
+                r[i * width + k] = weights[i]
+    total = 0.0
+    for i in range((stop - start) * width):
+        z[i] -= targets[i]
+        r[i] *= z[i]
+        total += r[i] * z[i]
+    return 0.5 * total
+
+
+@differentiate.register(LogisticLoss)
+def _logistic(loss: Any, start: int, stop: int, width: int, z: Array, r: Array) -> Any:
+    signs, weights = loss.signs[start:], loss.weights[start:]
+    total = 0.0
+    for i in range(stop - start):
+        margin = signs[i] * z[i]
+        e = exp(-abs(margin))
+        total += weights[i] * (log1p(e) + (0.0 if margin > 0.0 else -margin))
+        z[i] = -signs[i] * (e if margin > 0.0 else 1.0) / (1.0 + e)
+        r[i] = weights[i] * z[i]
+    return total
+
+
+@differentiate.register(SoftmaxLoss)
+def _softmax(loss: Any, start: int, stop: int, width: int, z: Array, r: Array) -> Any:
+    labels, weights = loss.labels[start:], loss.weights[start:]
+    size = stop - start
+    total = 0.0
+    for i in range(size):
+        scores = z[i * width :]
+        top = scores[0]
+        for k in range(width):
+            top = max(top, scores[k])
+        total += weights[i] * (top - scores[labels[i]])
+        for k in range(width):
+            scores[k] -= top
+    for i in range(size * width):
+        z[i] = exp(z[i])
+    for i in range(size):
+        terms = z[i * width :]
+        # The other classes are summed apart, so that 1 - p keeps its digits when p is near 1.
+        own, terms[labels[i]] = terms[labels[i]], 0.0
+        others = 0.0
+        for k in range(width):
+            others += terms[k]
+        terms[labels[i]] = -others
+        r[i] = others if own == 1.0 else max(others + own - 1.0, 0.0)
+        inverse = 1.0 / (others + own)
+        for k in range(width):
+            terms[k] *= inverse
+    for i in range(size):
+        total += weights[i] * log1p(r[i])
+    for i in range(size):
+        terms, out = z[i * width :], r[i * width :]
+        for k in range(width):
+            out[k] = weights[i] * terms[k]
+    return total
+
+
+@differentiate.register(DiagonalForm)
+def _diagonal_form(loss: Any, start: int, stop: int, width: int, z: Array, r: Array) -> Any:
+    for i in range(stop - start):
+        for k in range(i * width, (i + 1) * width):
+            r[k] = loss.weights[start + i] * z[k]
+    return 0.0
+
+
+@differentiate.register(SoftmaxForm)
+def _softmax_form(loss: Any, start: int, stop: int, width: int, z: Array, r: Array) -> Any:
+    for i in range(stop - start):
+        p, scores, out = loss.probabilities[(start + i) * width :], z[i * width :], r[i * width :]
+        mean = 0.0
+        for k in range(width):
+            mean += p[k] * scores[k]
+        for k in range(width):
+            out[k] = loss.weights[start + i] * p[k] * (scores[k] - mean)
+    return 0.0

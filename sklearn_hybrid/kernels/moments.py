@@ -1,0 +1,97 @@
+"""Statistics of the columns and rows of X, and the checks that sparse input needs."""
+
+from typing import Any
+
+from .compiler import Array, generic, kernel
+from .rows import DenseColumns, DenseRows, SparseRows, centred_entry, index, row_span
+from .sweeps import next_block
+
+# Rows that a column-major loop takes at a time: long enough to stream, short enough for the cache.
+_BLOCK_ROWS = 2048
+
+
+@generic
+def _add_moments(X: Any, start: int, stop: int, h: Array, out: Array) -> None: ...
+
+
+@_add_moments.register(DenseRows, SparseRows)
+def _moments_by_row(X: Any, start: int, stop: int, h: Array, out: Array) -> None:
+    sums, squares = out[0], out[1]
+    for i in range(start, stop):
+        factor = h[i]
+        for position in range(*row_span(X, i)):
+            j, x = centred_entry(X, i, position)
+            sums[j] += factor * x
+            squares[j] += factor * x * x
+
+
+@_add_moments.register(DenseColumns)
+def _moments_by_column(X: Any, start: int, stop: int, h: Array, out: Array) -> None:
+    for j in range(len(X.center)):
+        total = square = 0.0
+        for i in range(index(start), index(stop)):
+            x = X.values[j, i] - X.center[j]
+            total += h[i] * x
+            square += h[i] * x * x
+        out[0, j] += total
+        out[1, j] += square
+
+
+@kernel
+def column_moments(X: Any, h: Array, rows: Array, first: int, last: int, out: Array) -> None:
+    """Add ``Σ_i h_i x_ij`` to ``out[0]`` and ``Σ_i h_i x_ij²`` to ``out[1]``."""
+    while first < last:
+        start, stop = next_block(rows, first, last, _BLOCK_ROWS)
+        first += stop - start
+        _add_moments(X, start, stop, h, out)
+
+
+@generic
+def _add_norms(X: Any, start: int, stop: int, factors: Array, out: Array) -> None: ...
+
+
+@_add_norms.register(DenseRows, SparseRows)
+def _norms_by_row(X: Any, start: int, stop: int, factors: Array, out: Array) -> None:
+    for i in range(start, stop):
+        total = 0.0
+        for position in range(*row_span(X, i)):
+            j, x = centred_entry(X, i, position)
+            total += factors[j] * x * x
+        out[i] += total
+
+
+@_add_norms.register(DenseColumns)
+def _norms_by_column(X: Any, start: int, stop: int, factors: Array, out: Array) -> None:
+    for j in range(len(X.center)):
+        for i in range(index(start), index(stop)):
+            x = X.values[j, i] - X.center[j]
+            out[i] += factors[j] * x * x
+
+
+@kernel
+def row_norms(X: Any, factors: Array, first: int, last: int, out: Array) -> None:
+    """Add ``Σ_j factors_j x_ij²`` to ``out[i]``."""
+    for start in range(first, last, _BLOCK_ROWS):
+        _add_norms(X, start, min(start + _BLOCK_ROWS, last), factors, out)
+
+
+@kernel
+def has_duplicates(X: Any, first: int, last: int, seen: Array) -> bool:
+    """Tell whether a sparse row stores a column twice. `seen` has a zero for each column."""
+    found = False
+    for i in range(first, last):
+        for position in range(*row_span(X, i)):
+            j = X.indices[position]
+            found |= seen[j] == i + 1
+            seen[j] = i + 1
+    return found
+
+
+@kernel
+def count_entries(X: Any, rows: Array, first: int, last: int, out: Array) -> None:
+    """Add to `out` how many of the sparse rows store each column."""
+    while first < last:
+        start, stop = next_block(rows, first, last, _BLOCK_ROWS)
+        first += stop - start
+        for position in range(index(X.indptr[start]), index(X.indptr[stop])):
+            out[X.indices[position]] += 1

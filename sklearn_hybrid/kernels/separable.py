@@ -1,0 +1,189 @@
+"""Penalties that act on each coordinate alone: an L1 weight and an interval."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .compiler import Array, helper, kernel
+
+
+class Separable(NamedTuple):
+    """``Σ l1_j |w_j|`` for ``lower <= w <= upper``."""
+
+    l1: Array
+    lower: Array
+    upper: Array
+
+
+@helper
+def shrink(terms: Any, j: int, v: float, step: float) -> float:
+    """Return the minimiser of ``(w - v)² / (2 step)`` plus coordinate `j`'s penalty."""
+    threshold = step * terms.l1[j]
+    v = v - threshold if v > threshold else v + threshold if v < -threshold else 0.0 * abs(v)
+    return min(max(v, terms.lower[j]), terms.upper[j])
+
+
+@helper
+def steepest_slope(terms: Any, j: int, w: float, g: float) -> float:
+    """Return the subgradient of least size; zero where coordinate `j` is optimal."""
+    up = g + (terms.l1[j] if w >= 0.0 else -terms.l1[j])
+    down = g + (terms.l1[j] if w > 0.0 else -terms.l1[j])
+    if up < 0.0 and w < terms.upper[j]:
+        return up
+    return down if down > 0.0 and w > terms.lower[j] else 0.0
+
+
+@helper
+def is_smooth_at(terms: Any, j: int, w: float) -> bool:
+    return (w != 0.0 or terms.l1[j] == 0.0) and terms.lower[j] < w < terms.upper[j]
+
+
+@helper
+def smooth_piece(terms: Any, j: int, side: float) -> Any:
+    """Return the interval on which the penalty is linear, on the side of zero that `side` has."""
+    low, high = terms.lower[j], terms.upper[j]
+    if terms.l1[j] == 0.0:
+        return low, high
+    return (max(low, 0.0), high) if side > 0.0 else (low, min(high, 0.0))
+
+
+@kernel
+def prox(terms: Any, v: Array, steps: Array) -> Array:
+    out = np.empty(len(v))
+    for j in range(len(v)):
+        out[j] = shrink(terms, j, v[j], steps[j])
+    return out
+
+
+@kernel
+def l1_change(l1: Array, w: Array, new: Array) -> float:
+    total = 0.0
+    for j in range(len(w)):
+        total += l1[j] * (abs(new[j]) - abs(w[j]))
+    return total
+
+
+@kernel
+def l1_norm(l1: Array, w: Array) -> float:
+    total = 0.0
+    for j in range(len(w)):
+        total += l1[j] * abs(w[j])
+    return total
+
+
+@kernel
+def priorities(terms: Any, w: Array, g: Array, scaling: Array, out: Array) -> Any:
+    """Rank coordinates for a working set: infinite if free, positive if they want to move.
+
+    Returns how many are free, and how many others want to move.
+    """
+    n_free = n_violators = 0
+    for j in range(len(w)):
+        if is_smooth_at(terms, j, w[j]):
+            out[j] = np.inf
+            n_free += 1
+            continue
+        up = -g[j] - (terms.l1[j] if w[j] >= 0.0 else -terms.l1[j])
+        down = g[j] + (terms.l1[j] if w[j] > 0.0 else -terms.l1[j])
+        push = max(
+            up if w[j] < terms.upper[j] else -np.inf, down if w[j] > terms.lower[j] else -np.inf
+        )
+        out[j] = push / np.sqrt(scaling[j])
+        n_violators += push > 0.0
+    return n_free, n_violators
+
+
+@kernel
+def split_slopes(terms: Any, w: Array, g: Array, scaling: Array, chosen: Array) -> Any:
+    """Return ``Σ steepest_slope² / scaling`` over the sorted `chosen`, and over the others."""
+    inside = outside = 0.0
+    place = 0
+    for j in range(len(w)):
+        slope = steepest_slope(terms, j, w[j], g[j])
+        if place < len(chosen) and chosen[place] == j:
+            inside += slope * slope / scaling[j]
+            place += 1
+        elif slope != 0.0:
+            outside += slope * slope / scaling[j]
+    return inside, outside
+
+
+@kernel
+def split_orthant(terms: Any, w: Array, g: Array, steps: Array, slope: Array, free: Array) -> None:
+    """Fill `slope` with the steepest slopes, and `free` with 1 where a Newton step may be taken.
+
+    A coordinate whose own gradient step would end on a kink or a bound is not free.
+    """
+    for j in range(len(w)):
+        slope[j] = steepest_slope(terms, j, w[j], g[j])
+        low, high = smooth_piece(terms, j, w[j] if w[j] != 0.0 else -slope[j])
+        target = w[j] - steps[j] * slope[j]
+        free[j] = low < target < high or (slope[j] != 0.0 and not is_smooth_at(terms, j, w[j]))
+
+
+@kernel
+def join_orthant(
+    terms: Any, w: Array, slope: Array, steps: Array, free: Array, direction: Array
+) -> float:
+    """Complete `direction` with gradient steps where it is not free; return its decrement."""
+    total = 0.0
+    for j in range(len(w)):
+        if not free[j]:
+            direction[j] = -steps[j] * slope[j]
+            low, high = smooth_piece(terms, j, w[j] if w[j] != 0.0 else -slope[j])
+            total += slope[j] * (min(max(w[j] + direction[j], low), high) - w[j])
+        elif direction[j] * slope[j] > 0.0 and not is_smooth_at(terms, j, w[j]):
+            direction[j] = 0.0
+        else:
+            total += slope[j] * direction[j]
+    return -0.5 * total
+
+
+@kernel
+def move_in_orthant(terms: Any, w: Array, slope: Array, direction: Array, step: float) -> Array:
+    """Return ``w + step · direction``, with each coordinate stopped at its first kink or bound."""
+    out = np.empty(len(w))
+    for j in range(len(w)):
+        low, high = smooth_piece(terms, j, w[j] if w[j] != 0.0 else -slope[j])
+        out[j] = min(max(w[j] + step * direction[j], low), high)
+    return out
+
+
+@kernel
+def ridge_gap(l2: Array, gradient: Array) -> float:
+    """Return ``Σ gradient² / (2 l2)``, which bounds the gap of a strongly convex function."""
+    total = 0.0
+    for j in range(len(l2)):
+        total += gradient[j] * gradient[j] / l2[j] if gradient[j] != 0.0 else 0.0
+    return 0.5 * total
+
+
+@kernel
+def dual_scale(terms: Any, l2: Array, w: Array, gradient: Array, curved: bool) -> float:
+    """Return the largest ``s <= 1`` for which ``s`` times the loss gradient is dual feasible.
+
+    With `curved`, coordinates that have an L2 term are left out: any value is feasible there.
+    """
+    scale = 1.0
+    for j in range(len(l2)):
+        g = gradient[j] - l2[j] * w[j]
+        unbounded = terms.lower[j] == -np.inf if g > 0.0 else terms.upper[j] == np.inf
+        if unbounded and not (curved and l2[j] > 0.0) and scale * abs(g) > terms.l1[j]:
+            scale = terms.l1[j] / abs(g)
+    return scale
+
+
+@kernel
+def fenchel_gap(terms: Any, l2: Array, w: Array, gradient: Array, scale: float) -> float:
+    """Return ``Σ q(w_j) - min q`` for ``q(v) = scale · g_j v + penalty_j(v)``; `g` is the loss's."""
+    total = 0.0
+    for j in range(len(l2)):
+        g = scale * (gradient[j] - l2[j] * w[j])
+        if l2[j] > 0.0:
+            v = shrink(terms, j, -g / l2[j], 1.0 / l2[j])
+        else:
+            v = terms.lower[j] if g > 0.0 else terms.upper[j]
+            if abs(g) <= terms.l1[j] or abs(v) == np.inf:
+                v = shrink(terms, j, 0.0, 0.0)
+        total += (g + 0.5 * l2[j] * (w[j] + v)) * (w[j] - v) + terms.l1[j] * (abs(w[j]) - abs(v))
+    return total

@@ -1,0 +1,174 @@
+"""Stochastic update rules, and an epoch of them over the rows of X.
+
+A coordinate that a mini-batch does not touch is left alone. When it is next read, one implicit
+step makes up for the penalty and the mean gradient that it missed; this has the same fixed points
+as the steps that it replaces.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .compiler import Array, helper, kernel
+from .losses import differentiate
+from .rows import centred_entry, index, row_span
+from .separable import shrink
+
+PLAIN, ADAGRAD, ADADELTA, ADAM = range(4)
+# The published defaults of Adadelta and Adam.
+_ADADELTA_DECAY, _ADADELTA_FLOOR = 0.95, 1e-6
+_ADAM_FIRST, _ADAM_SECOND, _FLOOR = 0.9, 0.999, 1e-8
+
+
+class Stepper(NamedTuple):
+    """The state of a stochastic run. Gradients and penalties are those of the whole sum."""
+
+    w: Array
+    anchor: Array  # the gradient that variance reduction adds back; else zero
+    rate: Array  # each coordinate's latest step, without the schedule's factor
+    length: Array  # a typical change of each coordinate
+    unit: float  # a typical change of the objective
+    moments: Array  # (n_params, 3): the adaptive rules' two averages, and their count
+    total: Array  # the sum of the iterates
+    updated: Array  # the number of steps that each coordinate has had
+    l2: Array
+    terms: Any
+    rule: int
+
+
+@helper
+def _advance(state: Any, j: int, gradient: float, step: float, until: int) -> None:
+    damping = 1.0 / (1.0 + step * state.l2[j])
+    state.w[j] = shrink(state.terms, j, (state.w[j] - step * gradient) * damping, step * damping)
+    state.total[j] += (until - state.updated[j]) * state.w[j]
+    state.updated[j] = until
+
+
+@helper
+def _catch_up(state: Any, j: int, now: int, factor: float) -> None:
+    missed = now - state.updated[j]
+    if missed > 0:
+        _advance(state, j, state.anchor[j], missed * factor * state.rate[j], now)
+
+
+@helper
+def _adapt(state: Any, j: int, gradient: float) -> float:
+    # The rules see each coordinate in its own units, so that they need no scaling of X.
+    scale = state.length[j] / state.unit
+    g = scale * gradient
+    first, second, count = state.moments[j, 0], state.moments[j, 1], state.moments[j, 2] + 1.0
+    if state.rule == ADAGRAD:
+        second += g * g
+        rate = 1.0 / (math.sqrt(second) + _FLOOR)
+    elif state.rule == ADADELTA:
+        second += (1.0 - _ADADELTA_DECAY) * (g * g - second)
+        rate = math.sqrt((first + _ADADELTA_FLOOR) / (second + _ADADELTA_FLOOR))
+        first += (1.0 - _ADADELTA_DECAY) * ((rate * g) ** 2 - first)
+    else:
+        first += max(1.0 - _ADAM_FIRST, 1.0 / count) * (g - first)
+        second += max(1.0 - _ADAM_SECOND, 1.0 / count) * (g * g - second)
+        rate, gradient = 1.0 / (math.sqrt(second) + _FLOOR), first / scale
+    state.moments[j, 0], state.moments[j, 1], state.moments[j, 2] = first, second, count
+    state.rate[j] = rate * scale * state.length[j]
+    return gradient
+
+
+@helper
+def _update(state: Any, j: int, gradient: float, now: int, factor: float) -> None:
+    gradient += state.anchor[j]
+    if state.rule != PLAIN:
+        gradient = _adapt(state, j, gradient)
+    _advance(state, j, gradient, factor * state.rate[j], now + 1)
+
+
+@kernel
+def update_all(state: Any, gradient: Array, now: int, factor: float) -> None:
+    """Take step number `now` on every coordinate."""
+    for j in range(len(gradient)):
+        _update(state, j, gradient[j], now, factor)
+
+
+@kernel
+def catch_up_all(state: Any, now: int, factor: float) -> None:
+    for j in range(len(state.w)):
+        _catch_up(state, j, now, factor)
+
+
+@kernel
+def row_epoch(
+    X: Any,
+    shift: Array,
+    always: Array,
+    loss: Any,
+    width: int,
+    state: Any,
+    order: Array,
+    inverse_chances: Array,
+    batch_size: int,
+    factors: Array,
+    now: int,
+    memory: Array,
+    saga: bool,
+) -> None:
+    """Take one step for each of `factors`, on consecutive mini-batches of the rows in `order`.
+
+    `always` lists the lines of the parameter table that every row touches: columns that are
+    centred implicitly, by `shift`, and the intercept, whose `shift` is -1. `memory`, unless empty,
+    has the residuals that `state.anchor` was summed from; with `saga` both follow the run.
+    """
+    w, n_lines = state.w, len(state.w) // width
+    # For each parameter, the mini-batch's gradient and SAGA's change of the anchor.
+    sums, stamps = np.empty((len(w), 2)), np.empty(n_lines, np.int64)
+    touched = np.empty(n_lines, np.uint64)
+    z, r, bias, totals = np.empty(width), np.empty(width), np.empty(width), np.empty((width, 2))
+    for line in range(n_lines):
+        stamps[line] = -1
+    for step in range(len(factors)):
+        batch = order[step * batch_size : (step + 1) * batch_size]
+        count = 0
+        for line in always:
+            stamps[line], touched[count] = step, line
+            count += 1
+        for i in batch if count < n_lines else batch[:0]:
+            for position in range(*row_span(X, i)):
+                j, x = centred_entry(X, i, position)
+                if stamps[j] != step:
+                    stamps[j], touched[count] = step, j
+                    count += 1
+        for k in range(width):
+            bias[k] = totals[k, 0] = totals[k, 1] = 0.0
+            for c in range(count):
+                p = touched[c] * index(width) + index(k)
+                _catch_up(state, p, now + step, factors[step])
+                sums[p, 0] = sums[p, 1] = 0.0
+                if c < len(always):
+                    bias[k] -= shift[c] * w[p]
+        for i in batch:
+            for k in range(width):
+                score = bias[k]
+                for position in range(*row_span(X, i)):
+                    j, x = centred_entry(X, i, position)
+                    score += x * w[j * index(width) + index(k)]
+                z[k] = score
+            differentiate(loss, i, i + 1, width, z, r)
+            for k in range(width):
+                change = r[k]
+                if len(memory):
+                    change -= loss.weights[i] * memory[i * width + k]
+                    if saga:
+                        memory[i * width + k] = z[k]
+                estimate = change * inverse_chances[i] / len(batch)
+                totals[k, 0] += estimate
+                totals[k, 1] += change
+                for position in range(*row_span(X, i)):
+                    j, x = centred_entry(X, i, position)
+                    sums[j * index(width) + index(k), 0] += x * estimate
+                    sums[j * index(width) + index(k), 1] += x * change
+        for c in range(count):
+            offset = shift[c] if c < len(always) else 0.0
+            for k in range(width):
+                p = touched[c] * index(width) + index(k)
+                _update(state, p, sums[p, 0] - offset * totals[k, 0], now + step, factors[step])
+                if saga:
+                    state.anchor[p] += sums[p, 1] - offset * totals[k, 1]

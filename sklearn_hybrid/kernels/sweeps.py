@@ -1,0 +1,96 @@
+"""Passes over the rows of X: one read gives the scores, the loss and its gradient.
+
+`rows` lists the rows of a batch in order, or is empty for all rows. A call covers its positions
+`first` to `last`. `coef` is (n_features,) for one score a row, else (n_features, width).
+"""
+
+from typing import Any
+
+import numpy as np
+
+from .compiler import Array, helper, kernel
+from .losses import differentiate
+from .rows import accumulate, accumulate_many, index, multiply, multiply_many
+
+
+@helper
+def row_at(rows: Array, position: int) -> Any:
+    return rows[position] if len(rows) else position
+
+
+@helper
+def next_block(rows: Array, position: int, last: int, block_rows: int) -> Any:
+    """Return the range of consecutive rows that starts at `position`."""
+    start, size = row_at(rows, position), min(block_rows, last - position)
+    while row_at(rows, position + size - 1) != start + size - 1:
+        size //= 2
+    return start, start + size
+
+
+@helper
+def _score(X: Any, start: int, stop: int, coef: Array, bias: Array, z: Array, scratch: Any) -> None:
+    if coef.ndim == 1:
+        for i in range(stop - start):
+            z[i] = bias[0]
+        multiply(X, start, stop, coef, z)
+    else:
+        for i in range(stop - start):
+            for k in range(len(bias)):
+                z[index(i * len(bias) + k)] = bias[k]
+        multiply_many(X, start, stop, coef, z, scratch)
+
+
+@kernel
+def predict(
+    X: Any,
+    coef: Array,
+    bias: Array,
+    first: int,
+    last: int,
+    block_rows: int,
+    scratch: Any,
+    out: Array,
+) -> None:
+    """Write the scores into `out`, flat."""
+    for start in range(first, last, block_rows):
+        stop = min(start + block_rows, last)
+        _score(X, start, stop, coef, bias, out[start * len(bias) :], scratch)
+
+
+@kernel
+def sweep(
+    X: Any,
+    loss: Any,
+    coef: Array,
+    bias: Array,
+    rows: Array,
+    first: int,
+    last: int,
+    block_rows: int,
+    scratch: Any,
+    residuals: Array,
+    coef_gradient: Array,
+    bias_gradient: Array,
+) -> float:
+    """Return the loss and add its gradient. Fills `residuals`, unless empty, with the rows' own."""
+    width = len(bias)
+    scores, r = np.empty(block_rows * width), np.empty(block_rows * width)
+    total = 0.0
+    while first < last:
+        start, stop = next_block(rows, first, last, block_rows)
+        first += stop - start
+        z = residuals[start * width :] if len(residuals) else scores
+        _score(X, start, stop, coef, bias, z, scratch)
+        total += differentiate(loss, start, stop, width, z, r)
+        if coef.ndim == 1:
+            accumulate(X, start, stop, r, coef_gradient)
+            subtotal = 0.0
+            for i in range(stop - start):
+                subtotal += r[i]
+            bias_gradient[0] += subtotal
+        else:
+            accumulate_many(X, start, stop, r, coef_gradient, scratch)
+            for i in range(stop - start):
+                for k in range(width):
+                    bias_gradient[k] += r[index(i * width + k)]
+    return total

@@ -1,0 +1,110 @@
+"""Work on long vectors of parameters. Kernels with `start` and `stop` cover that slice."""
+
+from typing import Any
+
+import numpy as np
+
+from .compiler import Array, kernel
+from .rows import index
+
+# Entries of a vector that stay in the first-level cache while many others stream past.
+_TILE = 2048
+
+
+@kernel
+def add_ridge(gradient: Array, scale: float, l2: Array, w: Array) -> float:
+    """``gradient = scale · gradient + l2 · w``. Return ``Σ l2 w² / 2``, or NaN for a bad entry."""
+    total = 0.0
+    for j in range(len(w)):
+        gradient[j] = scale * gradient[j] + l2[j] * w[j]
+        total += l2[j] * w[j] * w[j] + 0.0 * gradient[j]
+    return 0.5 * total
+
+
+@kernel
+def blend(a: float, x: Array, b: float, y: Array) -> Array:
+    """Return ``a x + b y``."""
+    out = np.empty(len(x))
+    for j in range(len(x)):
+        out[j] = a * x[j] + b * y[j]
+    return out
+
+
+@kernel
+def slopes(w: Array, gradient: Array, new_w: Array, new_gradient: Array) -> Any:
+    """Return the slope along ``new_w - w`` at its two ends."""
+    before = after = 0.0
+    for j in range(len(w)):
+        s = new_w[j] - w[j]
+        before += s * gradient[j]
+        after += s * new_gradient[j]
+    return before, after
+
+
+@kernel
+def store_pair(
+    ends: Any, scale: float, s: Array, y: Array, full_y: Array, start: int, stop: int
+) -> None:
+    """Store the scaled step and change of the gradient; `ends` are the arguments of `slopes`."""
+    w, gradient, new_w, new_gradient = ends
+    for j in range(index(start), index(stop)):
+        s[j] = scale * (new_w[j] - w[j])
+        y[j] = full_y[j] = scale * (new_gradient[j] - gradient[j])
+
+
+@kernel
+def dots(M: Array, v: Array, start: int, stop: int) -> Array:
+    """Return ``M @ v``."""
+    out = np.empty(len(M))
+    for k in range(len(M)):
+        out[k] = 0.0
+    for first in range(start, stop, _TILE):
+        for k in range(len(M)):
+            total = 0.0
+            for j in range(index(first), index(min(first + _TILE, stop))):
+                total += M[k, j] * v[j]
+            out[k] += total
+    return out
+
+
+@kernel
+def combine(a: float, v: Array, M: Array, b: Array, out: Array, start: int, stop: int) -> None:
+    """``out = a v + b @ M``."""
+    for first in range(start, stop, _TILE):
+        low, high = index(first), index(min(first + _TILE, stop))
+        for j in range(low, high):
+            out[j] = a * v[j]
+        for k in range(len(M)):
+            factor = b[k]
+            for j in range(low, high):
+                out[j] += factor * M[k, j]
+
+
+@kernel
+def first_loop(sy: Array, newest: int, sg: Array) -> Array:
+    """Return minus the alphas of the L-BFGS recursion, from ``sy[a, b] = s_a·y_b`` and ``S g``."""
+    count = len(sg)
+    alpha = np.empty(count)
+    for age in range(count):
+        a = (newest - age) % count
+        total = sg[a]
+        for younger in range(age):
+            b = (newest - younger) % count
+            total += alpha[b] * sy[a, b]
+        alpha[a] = -total / sy[a, a]
+    return alpha
+
+
+@kernel
+def second_loop(sy: Array, newest: int, alpha: Array, yr: Array, gamma: float) -> Array:
+    """Return the coefficients ``beta - alpha`` of the steps in the descent direction."""
+    count = len(yr)
+    out = np.empty(count)
+    for age in range(count - 1, -1, -1):
+        a = (newest - age) % count
+        total = gamma * yr[a]
+        for older in range(age + 1, count):
+            b = (newest - older) % count
+            total -= out[b] * sy[b, a]
+        out[a] = total / sy[a, a] + alpha[a]
+    return out

@@ -1,0 +1,168 @@
+"""What a solver may ask of a problem.
+
+An objective is ``Σ_i loss_i(w) + penalty(w)``. A model supplies `loss_gradient`; everything else
+has a default that it may replace with something faster. Costs are counted in passes: the time of
+one `loss_gradient` on all examples.
+"""
+
+import functools
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from ..kernels.compiler import Array
+from .metrics import CholeskyMetric, DiagonalMetric, Metric
+from .minibatches import ExampleBatches, MiniBatches
+from .penalties import Penalty
+
+# Sorted, distinct indices of examples, or None for all of them.
+Batch = Array | None
+
+# The most parameters for which a Hessian is put together from products.
+_FEW_PARAMS = 200
+# The relative length of a finite difference, which is also about its relative error.
+_DIFFERENCE = 1e-7
+
+
+class CurvatureModel(NamedTuple):
+    """One way to model the Hessian of the whole objective, L2 term included."""
+
+    cost: float
+    build: Callable[[Array, Batch], Metric]
+    full: bool = False  # whether it has every entry, and so may be faithful
+
+
+class Objective(ABC):
+    """A finite sum of smooth losses over a flat float64 vector of parameters, and a penalty.
+
+    Solvers never change a `w` or a batch that they have passed, so results may be cached on their
+    identity.
+
+    Attributes
+    ----------
+    n_examples : int
+        Number of terms in the sum: rows, sequences, images or partitions.
+    penalty : Penalty
+        It also fixes `n_params`.
+    null_value : float
+        The objective of the trivial model. 1e-10 of it is the floor of a relative gap.
+    n_threads : int
+        Threads that the objective, and the solver's vector work, may use.
+    first_batch : int
+        The batch with which the default solver starts.
+    run_length : int
+        How many consecutive examples a growing batch should take together.
+    convex : bool
+        Whether the loss is convex and never negative, which gives a duality gap.
+    quadratic : bool
+        Whether the loss is a sum of squares.
+    caution : float
+        The margin on a gap that is estimated from progress alone.
+    """
+
+    run_length = 1
+    convex = True
+    quadratic = False
+    caution = 30.0
+
+    def __init__(
+        self, n_examples: int, penalty: Penalty, null_value: float, n_threads: int = 1
+    ) -> None:
+        self.n_examples = n_examples
+        self.penalty = penalty
+        self.n_params = len(penalty.l2)
+        self.null_value = null_value
+        self.n_threads = n_threads
+        self.first_batch = n_examples
+        self._difference_base: tuple[Array, Batch, Array] | None = None
+
+    @abstractmethod
+    def loss_gradient(self, w: Array, batch: Batch) -> tuple[float, Array]:
+        """Return the loss summed over `batch`, and its gradient as a new array. No penalty."""
+
+    def share(self, batch: Batch) -> float:
+        """Return the fraction of the whole sum that `batch` stands for."""
+        return 1.0 if batch is None else len(batch) / self.n_examples
+
+    def sampling_noise(self, value: float, batch: Array) -> float:
+        """Return about how far the optimum of `batch` is above the true one.
+
+        Fitting p parameters to b examples costs p / b of the loss, until the penalty takes over.
+        """
+        return abs(value) * min(self.n_params / len(batch), 0.03) * (1.0 - self.share(batch))
+
+    def scaling(self, w: Array, batch: Batch) -> Array:
+        """Return positive curvatures, one a parameter, of the whole objective with its L2 term.
+
+        The Hessian's diagonal, or whatever preconditions better.
+        """
+        return np.ones(self.n_params)
+
+    def hessian_product(self, w: Array, batch: Batch, v: Array) -> Array:
+        """Return the Hessian of the loss summed over `batch`, times `v`. No penalty."""
+        base = self._difference_base
+        if base is None or base[0] is not w or base[1] is not batch:
+            base = self._difference_base = (w, batch, self.loss_gradient(w, batch)[1])
+        moved = np.abs(v)
+        if not moved.any():
+            return np.zeros(self.n_params)
+        step = _DIFFERENCE * (moved @ (1.0 + np.abs(w))) / (moved @ moved)
+        return (self.loss_gradient(w + step * v, batch)[1] - base[2]) / step
+
+    def hessian_cost(self, subset: Array | None, batch: Batch, exact: bool) -> float:
+        """Return the cost of `hessian` and its factorisation; infinite if it is out of reach."""
+        size = self.n_params if subset is None else len(subset)
+        return size * self.share(batch) if self.n_params <= _FEW_PARAMS else math.inf
+
+    def hessian(
+        self, w: Array, batch: Batch, subset: Array | None, exact: bool
+    ) -> tuple[Array, float]:
+        """Return the whole loss's Hessian for a sorted `subset` of parameters, as a new array.
+
+        Unless `exact`, it may be sampled or rounded. The second result is the rounding error of
+        its entries, relative to its diagonal.
+        """
+        chosen = np.arange(self.n_params) if subset is None else subset
+        units = np.eye(self.n_params)[chosen]
+        H = np.array([self.hessian_product(w, batch, unit)[chosen] for unit in units])
+        return (H + H.T) / (2.0 * self.share(batch)), _DIFFERENCE
+
+    def curvature_models(self, batch: Batch) -> list[CurvatureModel]:
+        """Return the models within reach, from the cheapest to the best."""
+        models = [CurvatureModel(self.share(batch), self.diagonal_metric)]
+        for exact in (False, True):
+            build = functools.partial(self.dense_metric, exact=exact)
+            models.append(CurvatureModel(self.hessian_cost(None, batch, exact), build, True))
+        return models
+
+    def diagonal_metric(self, w: Array, batch: Batch) -> Metric:
+        return DiagonalMetric(self.scaling(w, batch))
+
+    def dense_metric(self, w: Array, batch: Batch, exact: bool) -> Metric:
+        H, noise = self.hessian(w, batch, None, exact)
+        # A negative diagonal entry marks a saddle, where any positive curvature gives descent.
+        np.fill_diagonal(H, np.abs(H.diagonal() + self.penalty.l2))
+        flat = H.diagonal() == 0.0
+        H[flat, flat] = 1.0
+        return CholeskyMetric(H, noise)
+
+    def gap_bound(self, w: Array, value: float, gradient: Array) -> float:
+        """Return a bound on ``f(w) - f*``, given the full value and the smooth gradient."""
+        if not self.convex:
+            return math.inf
+        return min(value, self.penalty.duality_gap(w, value, gradient, len(w), self.quadratic))
+
+    def needs_certificate(self) -> bool:
+        """Tell whether a fit should go on until `gap_bound` itself is small."""
+        return False
+
+    def relative_error(self, w: Array, error: Array) -> float:
+        """Return how large `error` is beside `w`, for models that promise accurate parameters."""
+        return 0.0
+
+    def mini_batches(self, batch_size: int, scaling: Array, saga: bool) -> MiniBatches:
+        """Return the source of stochastic gradients."""
+        return ExampleBatches(self.loss_gradient, self.n_examples, self.n_params, batch_size, saga)

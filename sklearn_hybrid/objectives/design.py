@@ -1,0 +1,339 @@
+"""The data matrix as a linear map: centred implicitly, never copied, evaluated on threads."""
+
+import copy
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import assert_all_finite
+
+from ..kernels import gram, moments, sweeps
+from ..kernels.compiler import Array, frozen
+from ..kernels.losses import SquaredLoss
+from ..kernels.rows import DenseColumns, DenseRows, Scratch, SparseRows
+from ..kernels.threads import part_count, run_rounds, run_slices
+from .base import Batch
+
+# Seconds on one core. Only their ratios matter: they steer choices that must not depend on a clock.
+SECONDS_PER_FLOP = 1 / 40e9
+_SECONDS_PER_BYTE = 1 / 14e9
+_SECONDS_PER_STORED = 1.6e-9
+_SECONDS_PER_PAIR = 0.8e-9
+_SECONDS_PER_SCORE = 5e-9
+
+# Rows that fix the centre. It only conditions the problem, so it need not be the exact mean.
+_CENTER_ROWS = 1024
+# Sparse columns that fewer rows store are not centred: it would gain little, and cost laziness.
+_CENTERED_DENSITY = 1 / 32
+# Entries of a block of rows that stays in the second-level cache between its two uses.
+_BLOCK_ENTRIES = 24_000
+
+ALL_ROWS = np.empty(0, np.int64)
+_EMPTY = np.empty(0)
+
+
+def _rows(batch: Batch, n_rows: int) -> tuple[Array, int]:
+    return (ALL_ROWS, n_rows) if batch is None else (batch, len(batch))
+
+
+class Design:
+    """``[X - center, 1]``, or X alone without an intercept.
+
+    Parameters are a flat table with a line for each column and `width` scores a row.
+
+    Parameters
+    ----------
+    X : C- or F-ordered float array, or CSR matrix with valid indices
+    """
+
+    def __init__(self, X: Any, n_threads: int) -> None:
+        self.X, self.n_threads = X, n_threads
+        self.n_rows, self.n_features = X.shape
+        self.is_sparse = sparse.issparse(X)
+        self.intercept = False
+        self.n_lines = self.n_features
+        self.center = np.zeros(self.n_features)
+        # Sparse columns that are centred through the intercept, since their zeros are not stored.
+        self.shifted, self.shift = ALL_ROWS, _EMPTY
+        self._spread = self._densities = _EMPTY
+        self._known_finite = False
+        self.storage: Any
+        if self.is_sparse:
+            indices = frozen(X.indices).view(f"u{X.indices.itemsize}")
+            self.storage = SparseRows(frozen(X.data), indices, frozen(X.indptr, np.int64), _EMPTY)
+            self.read_seconds = int(X.indptr[-1]) * _SECONDS_PER_STORED
+            self.block_rows = 64
+        else:
+            self.read_seconds = X.nbytes * _SECONDS_PER_BYTE
+            if X.flags.c_contiguous:
+                self.storage = DenseRows(frozen(X), self.center)
+                self.block_rows = min(max(_BLOCK_ENTRIES // self.n_features // 4, 1) * 4, 256)
+            else:
+                self.storage = DenseColumns(frozen(X.T), self.center)
+                self.block_rows = 1024
+
+    def for_training(
+        self, weights: Array, intercept: bool, center: Array | None = None
+    ) -> "Design":
+        """Return the design of a fit: centred near the weighted mean, or at `center`."""
+        if self.is_sparse and self._has_duplicates():
+            X = self.X.copy()
+            X.sum_duplicates()
+            return Design(X, self.n_threads).for_training(weights, intercept, center)
+        new = copy.copy(self)
+        new.intercept, new.n_lines = intercept, self.n_features + intercept
+        sample = None
+        if self.n_rows > _CENTER_ROWS:
+            starts = np.arange(_CENTER_ROWS // 16) * (self.n_rows // (_CENTER_ROWS // 16))
+            sample = (starts[:, None] + np.arange(16)).ravel()
+            sample = sample if weights[sample].any() else None
+        if self.is_sparse:
+            if intercept:
+                new._center_sparse(weights, sample, center)
+        else:
+            new._center_dense(weights, sample, center)
+        return new
+
+    def _has_duplicates(self) -> bool:
+        def search(first: int, last: int) -> bool:
+            seen = np.zeros(self.n_features, np.int32)
+            return moments.has_duplicates(self.storage, first, last, seen)
+
+        return any(run_slices(search, self.n_rows, part_count(self.n_threads, self.read_seconds)))
+
+    def _center_dense(self, weights: Array, sample: Batch, center: Array | None) -> None:
+        chosen = weights if sample is None else weights[sample]
+        if self.intercept and center is None:
+            # Deviations from an actual row are exactly zero in a constant column.
+            heaviest = chosen.argmax()
+            center = self.X[heaviest if sample is None else sample[heaviest]].astype(np.float64)
+            moves = 1.0
+        else:
+            center, moves = self.center if center is None else center, 0.0
+        self.storage = type(self.storage)(self.storage.values, center)
+        mean, square = self._raw_moments(weights, sample) / (chosen.sum() or 1.0)
+        self._spread = np.sqrt(square)
+        self.center = center + moves * mean
+        self.storage = type(self.storage)(self.storage.values, self.center)
+
+    def _center_sparse(self, weights: Array, sample: Batch, center: Array | None) -> None:
+        rows, size = _rows(sample, self.n_rows)
+        counts = np.zeros(self.n_features, np.int32)
+        moments.count_entries(self.storage, rows, 0, size, counts)
+        total = (weights if sample is None else weights[sample]).sum() or 1.0
+        sums, squares = self._raw_moments(weights, sample)
+        if center is None:
+            center = np.where(counts >= _CENTERED_DENSITY * size, sums / total, 0.0)
+        self.shifted, self.center = np.flatnonzero(center), center
+        # Centring through the intercept would cancel the digits of a column that is all offset.
+        offset = self.shifted[squares[self.shifted] < 1.0001 * total * center[self.shifted] ** 2]
+        if len(offset):
+            counts[:] = 0
+            moments.count_entries(self.storage, ALL_ROWS, 0, self.n_rows, counts)
+            offset = offset[counts[offset] == self.n_rows]
+        if len(offset):
+            stored = np.zeros(self.n_features)
+            stored[offset] = center[offset]
+            self.storage = self.storage._replace(center=stored)
+            self.shifted = np.setdiff1d(self.shifted, offset)
+        self.shift = center[self.shifted]
+
+    def spread(self) -> Array:
+        """Return a rough size of each centred column; ones for sparse input."""
+        return np.ones(self.n_features) if self.is_sparse else self._spread
+
+    def require_finite(self) -> None:
+        """Look for NaN and infinity in X; called when a result suggests that there is one."""
+        if not self._known_finite:
+            assert_all_finite(self.X, input_name="X")
+            self._known_finite = True
+
+    def require_squares(self, squares: Array) -> None:
+        if not np.isfinite(squares).all():
+            self.require_finite()
+            raise ValueError(
+                "X or sample_weight has values too large for float64: their squares overflow. "
+                "Rescale them to under 1e150."
+            )
+
+    def sweep_seconds(self, width: int) -> float:
+        """Return the modelled time of a pass on one core."""
+        extra = 0.35 * self.read_seconds
+        if not self.is_sparse:
+            extra = 7.0 * self.n_rows * self.n_features * SECONDS_PER_FLOP
+        scores = width * self.n_rows * _SECONDS_PER_SCORE
+        return self.read_seconds + scores + (width * extra if width > 1 else 0.0)
+
+    def gram_seconds(self, n_rows: float, columns: Array | None, single: bool) -> float:
+        """Return the modelled time of `gram` on one core."""
+        size = self.n_features if columns is None else len(columns)
+        reading = self.read_seconds * n_rows / self.n_rows
+        if not self.is_sparse:
+            flops = n_rows * size * (size + 30) / (1 + single)
+            return reading + (flops + 100 * size**2) * SECONDS_PER_FLOP
+        if not len(self._densities):
+            counts = np.zeros(self.n_features, np.int32)
+            rows = np.arange(0, self.n_rows, 1 + self.n_rows // _CENTER_ROWS)
+            moments.count_entries(self.storage, rows, 0, len(rows), counts)
+            self._densities = counts / len(rows)
+        per_row = 1.0 + (self._densities if columns is None else self._densities[columns]).sum()
+        # Rows of uneven length, and a matrix that leaves the cache, both make pairs dearer.
+        pairs = n_rows * per_row**2 * (0.6 if size < 256 else 1.2)
+        return reading + (pairs + 6 * size**2) * _SECONDS_PER_PAIR
+
+    def split(self, w: Array, width: int) -> tuple[Array, Array]:
+        """Return the coefficients and the bias that go with the storage."""
+        table = w.reshape(-1, width)
+        bias = table[-1] if self.intercept else np.zeros(width)
+        if len(self.shift):
+            bias = bias - self.shift @ table[self.shifted]
+        coef = w[: self.n_features] if width == 1 else table[: self.n_features]
+        return coef, bias
+
+    def _blocking(self, width: int) -> tuple[int, Scratch | None]:
+        if width == 1:
+            return self.block_rows, None
+        if self.is_sparse:
+            return self.block_rows, Scratch(_EMPTY, np.empty(4, np.int32))
+        # Each block also streams the coefficients, so it should have more rows than they have columns.
+        rows = min(max(self.block_rows, 2 * width, 32), 256, self.n_rows)
+        return rows, Scratch(np.empty(rows * self.n_features), np.empty(4, np.int32))
+
+    def scores(self, coef: Array, bias: Array) -> Array:
+        """Return ``storage @ coef + bias``, of shape (n_rows, width)."""
+        width = len(bias)
+        out = np.empty(self.n_rows * width)
+
+        def task(part: int, first: int, last: int) -> None:
+            sweeps.predict(self.storage, coef, bias, first, last, *self._blocking(width), out)
+
+        seconds = 0.5 * self.sweep_seconds(width)
+        run_rounds(task, self.n_rows, part_count(self.n_threads, seconds), seconds)
+        return out.reshape(-1, width)
+
+    def sweep(
+        self, loss: Any, w: Array, width: int, batch: Batch, residuals: Array = _EMPTY
+    ) -> tuple[float, Array]:
+        """Return the loss over `batch` and its gradient. See `sweeps.sweep` for `residuals`."""
+        coef, bias = self.split(w, width)
+        rows, size = _rows(batch, self.n_rows)
+        seconds = self.sweep_seconds(width) * size / self.n_rows
+        # A part has its own gradient to clear and add up.
+        n_parts = part_count(self.n_threads, seconds - 2e-9 * len(w))
+        values, gradients, end = [0.0] * n_parts, [_EMPTY] * n_parts, self.n_features * width
+
+        def task(part: int, first: int, last: int) -> None:
+            if gradients[part] is _EMPTY:
+                gradients[part] = np.zeros(end + width)
+            values[part] += sweeps.sweep(
+                self.storage, loss, coef, bias, rows, first, last, *self._blocking(width),
+                residuals, gradients[part][:end].reshape(coef.shape), gradients[part][end:],
+            )  # fmt: skip
+
+        run_rounds(task, size, n_parts, seconds)
+        gradient = gradients[0]
+        for other in gradients[1:]:
+            gradient += other
+        if len(self.shift):
+            gradient.reshape(-1, width)[self.shifted] -= self.shift[:, None] * gradient[end:]
+        return sum(values), gradient[: len(w)]
+
+    def transposed(self, R: Array) -> Array:
+        """Return ``(X - center)ᵀ R`` for R of shape (n_rows, width)."""
+        loss, width = SquaredLoss(-R.ravel(), np.ones(self.n_rows)), R.shape[1]
+        gradient = self.sweep(loss, np.zeros(self.n_lines * width), width, None)[1]
+        return gradient.reshape(-1, width)[: self.n_features]
+
+    def _raw_moments(self, h: Array, batch: Batch) -> Array:
+        rows, size = _rows(batch, self.n_rows)
+        seconds = self.read_seconds * size / self.n_rows
+        out = np.zeros(
+            (part_count(self.n_threads, seconds - 4e-9 * self.n_features), 2, self.n_features)
+        )
+
+        def task(part: int, first: int, last: int) -> None:
+            moments.column_moments(self.storage, h, rows, first, last, out[part])
+
+        run_rounds(task, size, len(out), seconds)
+        for other in out[1:]:
+            out[0] += other
+        self.require_squares(out[0, 1])
+        return out[0]
+
+    def diagonal(self, h: Array, batch: Batch) -> Array:
+        """Return the diagonal of `gram`. `h` has an entry for every row, in the batch or not."""
+        sums, squares = self._raw_moments(h, batch)
+        total = (h if batch is None else h[batch]).sum()
+        if len(self.shift):
+            raw = squares[self.shifted]
+            centred = raw - self.shift * (2.0 * sums[self.shifted] - self.shift * total)
+            squares[self.shifted] = np.maximum(centred, 1e-12 * raw)
+        return np.append(squares, total) if self.intercept else squares
+
+    def row_norms(self, factors: Array) -> Array:
+        """Return each row's sum of squares, weighted by a factor for each line."""
+        out = np.full(self.n_rows, factors[-1] if self.intercept else 0.0)
+
+        def task(part: int, first: int, last: int) -> None:
+            moments.row_norms(self.storage, factors, first, last, out)
+
+        run_rounds(
+            task, self.n_rows, part_count(self.n_threads, self.read_seconds), self.read_seconds
+        )
+        if len(self.shift):
+            cross = np.zeros(self.n_features)
+            cross[self.shifted] = factors[self.shifted] * self.shift
+            offset = np.array([cross[self.shifted] @ self.shift])
+            out = np.maximum(out + self.scores(-2.0 * cross, offset)[:, 0], factors[-1])
+        return out
+
+    def gram(self, h: Array, batch: Batch, lines: Array | None, single: bool) -> Array:
+        """Return ``Σ h_i x_i x_iᵀ`` for sorted `lines`. `h` has an entry for each row of `batch`.
+
+        With `single`, dense products are rounded to float32.
+        """
+        rows, size = _rows(batch, self.n_rows)
+        wanted = self.n_lines if lines is None else len(lines)
+        columns = np.arange(self.n_features) if lines is None else lines[lines < self.n_features]
+        m = len(columns) + 1
+        seconds = self.gram_seconds(size, columns, single)
+        parts = np.zeros((part_count(self.n_threads, seconds - 3e-9 * m * m), m, m))
+        scale = np.ones(m)
+        if self.is_sparse:
+            places = np.full(self.n_features, -1, np.int32)
+            places[columns] = np.arange(m - 1)
+
+            def task(part: int, first: int, last: int) -> None:
+                gram.sparse_gram(self.storage, h, rows, first, last, places, parts[part])
+        else:
+            dtype = np.float32 if single else np.float64
+            if single:
+                spread = self._spread[columns]
+                np.divide(1.0, spread, out=scale[:-1], where=spread > 0.0)
+                scale /= np.sqrt(h.max(initial=1e-200))
+            block_rows = max(min(size, 256 if m > 64 else 512), 1)
+
+            def task(part: int, first: int, last: int) -> None:
+                gram.dense_gram(
+                    self.storage, h, rows, first, last, columns, scale,
+                    np.empty(block_rows * m, dtype), np.zeros((m, m), dtype),
+                    np.empty(4, np.int32), parts[part],
+                )  # fmt: skip
+
+        run_rounds(task, size, len(parts), seconds)
+        G = np.empty((m, m))
+        gram.mirror(parts, scale, G)
+        if not np.isfinite(G.trace()):
+            if single:
+                return self.gram(h, batch, lines, False)
+            self.require_squares(G)
+        if len(self.shift):
+            shift = np.zeros(self.n_features + 1)
+            shift[self.shifted] = self.shift
+            shift = shift[np.append(columns, -1)]
+            half = G[-1] - 0.5 * G[-1, -1] * shift
+            moved = np.flatnonzero(shift)
+            correction = shift[moved, None] * half
+            G[moved] -= correction
+            G[:, moved] -= correction.T
+        return G if wanted == m else G[:-1, :-1].copy()

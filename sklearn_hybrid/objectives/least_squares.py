@@ -1,0 +1,160 @@
+"""``Σ s · |X W - Y|² / 2``."""
+
+import math
+
+import numpy as np
+from scipy.sparse.linalg import LinearOperator, lsqr
+
+from ..kernels.compensated import compensated_sweep
+from ..kernels.compiler import Array
+from ..kernels.losses import SquaredLoss
+from .base import Batch, CurvatureModel
+from .design import Design
+from .linear import LinearObjective
+from .metrics import CholeskyMetric, Metric, RankRevealingMetric
+from .penalties import Penalty
+
+# With a smaller least eigenvalue, the rounding of a plain gradient shows in the eighth digit.
+_COMPENSATE_BELOW = 1e-7
+# A sampled Hessian needs about this many more passes than the whole one, for eight digits.
+_SAMPLING_PASSES = 10.0
+
+
+class LeastSquares(LinearObjective):
+    """Targets have shape (n_rows, width). Many targets need one penalty, and a smooth one."""
+
+    quadratic = True
+
+    def __init__(self, design: Design, targets: Array, weights: Array, penalty: Penalty) -> None:
+        loss = SquaredLoss(targets.ravel(), weights)
+        null_value = 0.5 * float(np.einsum("ik,ik->i", targets, targets) @ weights)
+        super().__init__(design, loss, targets.shape[1], penalty, null_value)
+        self.first_batch = design.n_rows
+        self.compensated = self.tiny and penalty.smooth
+        self.unpenalised = penalty.smooth and not penalty.l2[: self.n_coefs].all()
+        self._grams: dict[bool, tuple[Array, float]] = {}
+        self._exact: CholeskyMetric | RankRevealingMetric | None = None
+
+    def loss_gradient(self, w: Array, batch: Batch) -> tuple[float, Array]:
+        if not self.compensated or batch is not None:
+            return super().loss_gradient(w, batch)
+        design, table = self.design, w.reshape(-1, self.width)
+        bias = table[-1] if design.intercept else np.zeros(self.width)
+        out = np.zeros((self.width, design.n_features + 1))
+        value = 0.0
+        for k in range(self.width):
+            coef = table[: design.n_features, k].copy()
+            value += compensated_sweep(
+                design.storage, design.center, self.loss, k, coef, bias, out[k]
+            )
+        if not math.isfinite(value):
+            design.require_finite()
+        return value, out.T.ravel()[: len(w)]
+
+    def reuse(self, other: "LeastSquares") -> None:
+        """Share the Gram matrices of an objective with the same design and weights."""
+        self._grams = other._grams
+
+    def line_hessian(
+        self, w: Array, batch: Batch, lines: Array | None, exact: bool
+    ) -> tuple[Array, float]:
+        if lines is not None and len(lines) < self.design.n_lines:
+            if not self._has_gram(exact):
+                return super().line_hessian(w, batch, lines, exact)
+            H, noise = self._grams[True in self._grams]
+            return H[np.ix_(lines, lines)], noise
+        if batch is not None:
+            return super().line_hessian(w, batch, None, exact)
+        if not self._has_gram(exact):
+            self._grams[exact] = super().line_hessian(w, None, None, exact)
+        H, noise = self._grams[True in self._grams]
+        return H.copy(), noise
+
+    def _has_gram(self, exact: bool) -> bool:
+        return True in self._grams or exact in self._grams
+
+    def gram_seconds(self, n_rows: float, lines: Array | None, exact: bool) -> float:
+        return super().gram_seconds(0 if self._has_gram(exact) else n_rows, lines, exact)
+
+    def row_curvature(self, w: Array, batch: Batch) -> Array:
+        return self.weights
+
+    def scaling(self, w: Array, batch: Batch) -> Array:
+        return self.positive(np.repeat(self.column_squares, self.width))
+
+    def sampling_cost(self, batch: Batch) -> float:
+        return _SAMPLING_PASSES
+
+    def curvature_models(self, batch: Batch) -> list[CurvatureModel]:
+        models = super().curvature_models(batch)
+        if self.design.is_sparse or math.isinf(models[-1].cost):
+            return models
+        # Dense fits promise accurate coefficients, which only a full model can vouch for.
+        return models[-1:] if self.unpenalised else models[1:]
+
+    def dense_metric(self, w: Array, batch: Batch, exact: bool) -> Metric:
+        if not exact or batch is not None:
+            return super().dense_metric(w, batch, exact)
+        return self.exact_metric()
+
+    def exact_metric(self) -> CholeskyMetric | RankRevealingMetric:
+        if self._exact is None:
+            metric = super().dense_metric(np.zeros(self.n_params), None, True)
+            assert isinstance(metric, CholeskyMetric | RankRevealingMetric)
+            self._exact = metric
+            self.compensated |= metric.least < _COMPENSATE_BELOW
+        return self._exact
+
+    def relative_error(self, w: Array, error: Array) -> float:
+        return super().relative_error(w, error) if self.tiny else self.scaled_error(w, error)
+
+    def has_spectrum(self) -> bool:
+        """Tell whether the fit has factored the Gram matrix of a dense X, and nothing else."""
+        return not (self._exact is None or self.design.is_sparse or self.penalty.l2.any())
+
+    def singular_values(self) -> Array:
+        """Return those of the centred, weighted X that count as non-zero."""
+        R = self.exact_metric().root()
+        if self.design.intercept:
+            ones, R = R[:, -1], R[:, :-1]
+            R = R - np.outer(ones, ones @ R / (ones @ ones))
+        return np.linalg.svd(R, compute_uv=False)[: len(R) - self.design.intercept]
+
+    def minimum_norm(self, w: Array, spent: float) -> Array:
+        """Return the parameters with the same objective whose coefficients are shortest.
+
+        `spent` is the passes that the fit took, which bounds what is worth spending on a factor.
+        """
+        d, table = self.design.n_features, w.reshape(-1, self.width)
+        cost = self.hessian_cost(None, None, True)
+        if self._exact or cost <= 10.0 * spent or (not self.design.is_sparse and cost < math.inf):
+            N = self.exact_metric().null_space()
+            if not N.size:
+                return w
+            N = N / np.linalg.norm(N[:d], axis=0)
+            return (table - N @ np.linalg.lstsq(N[:d], table[:d], rcond=1e-15)[0]).ravel()
+        return np.column_stack([self._onto_row_space(column) for column in table.T]).ravel()
+
+    def _onto_row_space(self, w: Array) -> Array:
+        # LSQR from zero stays in the row space. Where it does not converge, `w` is the better fit.
+        design, d, weights = self.design, self.design.n_features, self.weights
+        free, roots = self.penalty.l2[: self.n_coefs : self.width] == 0.0, np.sqrt(weights)
+
+        def scores(v: Array) -> tuple[Array, float]:
+            padded = np.zeros(len(w))
+            padded[:d] = v * free
+            z = design.scores(*design.split(padded, 1))[:, 0]
+            mean = float(weights @ z / weights.sum()) if design.intercept else 0.0
+            return roots * (z - mean), mean
+
+        def transposed(u: Array) -> Array:
+            if design.intercept:
+                u = u - roots * (roots @ u / weights.sum())
+            return design.transposed((u * roots)[:, None])[:, 0] * free
+
+        target, mean = scores(w[:d])
+        X = LinearOperator((design.n_rows, d), lambda v: scores(v)[0], transposed, dtype=float)
+        v, _, _, residual = lsqr(X, target, atol=0, btol=1e-9, conlim=0, iter_lim=2000)[:4]
+        if residual > 1e-8 * np.linalg.norm(target):
+            return w
+        return np.append(np.where(free, v, w[:d]), w[d:] + mean - scores(v)[1])

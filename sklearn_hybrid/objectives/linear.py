@@ -1,0 +1,248 @@
+"""What every linear model shares: a loss on the scores ``X w``, and Hessians ``Xᵀ D X``."""
+
+import functools
+import math
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+
+from ..kernels.compiler import Array
+from ..kernels.gram import draw_rows
+from ..kernels.losses import DiagonalForm
+from .base import Batch, CurvatureModel, Objective
+from .design import SECONDS_PER_FLOP, Design
+from .metrics import EPSILON, CholeskyMetric, Metric, RankRevealingMetric
+from .minibatches import MiniBatches
+from .penalties import Penalty
+from .row_batches import RowBatches
+
+# The Python around one iteration, or around one Gram matrix.
+OVERHEAD_SECONDS = 5e-5
+# A sample of this many rows for each parameter distorts a Hessian by about a quarter.
+ROWS_PER_PARAM = 20
+# The largest side of a dense Hessian: 0.5 GB, and a few seconds to factor.
+MAX_DENSE_SIZE = 8000
+# The error of a Gram matrix's entries in float32 and in float64, relative to its diagonal.
+NOISE = {True: 1e-7, False: 8 * EPSILON}
+# Under this many products a pass is lost in the overhead, and more accuracy is free.
+_TINY = 5000
+# Every row keeps this share of the mean curvature as a chance of being drawn, so that a rare
+# feature stays in the sample even when its rows are already well fitted.
+_BASE_CHANCE = 0.2
+# The intercept's part in a duality gap is a Newton decrement, not a bound; hence a margin.
+_INTERCEPT_MARGIN = 100.0
+
+
+def factor_seconds(size: int) -> float:
+    """Return the modelled time to scale and factor a dense matrix."""
+    return (size / 2 + 500) * size**2 * SECONDS_PER_FLOP
+
+
+class LinearObjective(Objective):
+    """``Σ_i loss_i(x_i W) + penalty``, with `width` scores a row. See `Design` for the layout."""
+
+    caution = 1e3
+
+    def __init__(
+        self, design: Design, loss: Any, width: int, penalty: Penalty, null_value: float
+    ) -> None:
+        super().__init__(design.n_rows, penalty, null_value, design.n_threads)
+        self.design, self.loss, self.width = design, loss, width
+        self.weights: Array = loss.weights
+        self.n_coefs = design.n_features * width
+        self.pass_seconds = design.sweep_seconds(width) + OVERHEAD_SECONDS
+        self.tiny = design.n_rows * self.n_coefs < _TINY
+        # Long runs of rows stream from memory as fast as the whole; many runs make a fair sample.
+        self.run_length = design.block_rows // 4
+        worthwhile = design.n_rows * 4 * OVERHEAD_SECONDS / self.pass_seconds
+        first = int(max(ROWS_PER_PARAM * self.n_params, worthwhile))
+        if 4 * first < design.n_rows:
+            self.first_batch = first
+        self._residuals = np.empty(design.n_rows * width)
+        self._residuals_at: Array | None = None
+        self._share_known = 0.0
+
+    @abstractmethod
+    def row_curvature(self, w: Array, batch: Batch) -> Array:
+        """Return each row's weighted second derivative. Rows outside `batch` may hold anything."""
+
+    def loss_gradient(self, w: Array, batch: Batch) -> tuple[float, Array]:
+        value, gradient = self.design.sweep(self.loss, w, self.width, batch, self._residuals)
+        if not math.isfinite(value + gradient.sum()):
+            self.design.require_finite()
+        # A growing batch is evaluated in disjoint pieces at the same point.
+        known = self._share_known if w is self._residuals_at else 0.0
+        self._residuals_at, self._share_known = w, known + self.share(batch)
+        return value, gradient
+
+    def residuals(self, w: Array, batch: Batch) -> Array:
+        """Return the unweighted derivatives by the scores, flat, valid on the rows of `batch`."""
+        if w is not self._residuals_at or self._share_known < self.share(batch) - 1e-12:
+            self._residuals_at = None
+            LinearObjective.loss_gradient(self, w, batch)
+        return self._residuals
+
+    def on_batch(self, function: Any, w: Array, batch: Batch) -> Array:
+        """Return ``function(residuals, weights)`` of the batch's rows, at those rows' places."""
+        residuals = self.residuals(w, batch).reshape(-1, self.width)
+        if batch is None:
+            return function(residuals, self.weights)
+        out = np.empty(self.n_examples)
+        out[batch] = function(residuals[batch], self.weights[batch])
+        return out
+
+    @functools.cached_property
+    def column_squares(self) -> Array:
+        """The diagonal of the weighted Gram matrix."""
+        return self.design.diagonal(self.weights, None)
+
+    @functools.cached_property
+    def leverage(self) -> Array:
+        """Each row's squared length with standardised columns: large if it has a rare feature."""
+        squares = self.column_squares
+        return self.design.row_norms((squares > 0.0) / np.maximum(squares, 1e-300))
+
+    def scaling(self, w: Array, batch: Batch) -> Array:
+        diagonal = self.design.diagonal(self.row_curvature(w, batch), batch) / self.share(batch)
+        return self.positive(np.repeat(diagonal, self.width))
+
+    def positive(self, diagonal: Array, stride: int = 1) -> Array:
+        """Add the L2 term to the loss's `diagonal`, in place; a flat parameter gets one."""
+        diagonal += self.penalty.l2[::stride]
+        diagonal[diagonal < 1e-290] = 1.0
+        return diagonal
+
+    def hessian_product(self, w: Array, batch: Batch, v: Array) -> Array:
+        form = DiagonalForm(self.row_curvature(w, batch))
+        return self.design.sweep(form, v, len(v) // self.design.n_lines, batch)[1]
+
+    def sample_size(self, lines: Array | None, batch: Batch, n_grams: int = 1) -> float:
+        """Return how many rows an inexact Gram matrix draws; all, if a sample would save little."""
+        n_rows = self.n_examples * self.share(batch)
+        whole = n_grams * self.gram_seconds(n_rows, lines, False) / self.pass_seconds
+        size = self.design.n_lines if lines is None else len(lines)
+        draws = max(ROWS_PER_PARAM * size, n_rows * self.share(batch) / whole)
+        return draws if whole * (1.0 - draws / n_rows) > self.sampling_cost(batch) else n_rows
+
+    def sampling_cost(self, batch: Batch) -> float:
+        """Return the passes that a sampled Hessian costs beyond its Gram matrix."""
+        return 2.0 * self.share(batch) + (0.0 if "leverage" in vars(self) else 1.0)
+
+    def gram_seconds(self, n_rows: float, lines: Array | None, exact: bool) -> float:
+        columns = None if lines is None else lines[lines < self.design.n_features]
+        return self.design.gram_seconds(n_rows, columns, not exact) + 0.5 * OVERHEAD_SECONDS
+
+    def weighted_gram(
+        self, h: Array, batch: Batch, lines: Array | None, exact: bool, draws: float = math.inf
+    ) -> Array:
+        """Estimate ``Σ h_i x_i x_iᵀ`` over all rows. `h` has an entry for each row of `batch`."""
+        rows = batch
+        if draws < len(h):
+            leverage, weights = self.leverage, self.weights
+            if batch is not None:
+                leverage, weights = leverage[batch], weights[batch]
+            importance = weights * (_BASE_CHANCE * h.sum() / (weights.sum() or 1.0))
+            importance += h
+            importance *= leverage
+            drawn, drawn_h = np.empty(int(draws) + 2, np.int64), np.empty(int(draws) + 2)
+            count = draw_rows(h, importance, draws, drawn, drawn_h)
+            h, rows = drawn_h[:count], drawn[:count] if batch is None else batch[drawn[:count]]
+        G = self.design.gram(h, rows, lines, not exact)
+        if batch is not None:
+            G /= self.share(batch)
+        return G
+
+    def _lines(self, subset: Array | None) -> Array | None:
+        return subset if subset is None or self.width == 1 else np.unique(subset // self.width)
+
+    def hessian_cost(self, subset: Array | None, batch: Batch, exact: bool) -> float:
+        size = self.design.n_lines if subset is None else len(subset)
+        if size > MAX_DENSE_SIZE:
+            return math.inf
+        lines, n_rows = self._lines(subset), self.n_examples * self.share(batch)
+        draws = n_rows if exact else self.sample_size(lines, batch)
+        seconds = self.gram_seconds(draws, lines, exact) + factor_seconds(size)
+        return seconds / self.pass_seconds + (self.share(batch) if draws < n_rows else 0.0)
+
+    def line_hessian(
+        self, w: Array, batch: Batch, lines: Array | None, exact: bool
+    ) -> tuple[Array, float]:
+        """Return the Hessian for one score a row, and its noise."""
+        h = self.row_curvature(w, batch)
+        own = h if batch is None else h[batch]
+        draws = math.inf if exact else self.sample_size(lines, batch)
+        H = self.weighted_gram(own, batch, lines, exact, draws)
+        if draws < len(own):
+            true = self.design.diagonal(h, batch) / self.share(batch)
+            true = true if lines is None else true[lines]
+            np.fill_diagonal(H, np.where(H.diagonal() < 0.25 * true, true, H.diagonal()))
+        return H, NOISE[not (exact or self.design.is_sparse)]
+
+    def hessian(
+        self, w: Array, batch: Batch, subset: Array | None, exact: bool
+    ) -> tuple[Array, float]:
+        return self.line_hessian(w, batch, subset, exact)
+
+    def curvature_models(self, batch: Batch) -> list[CurvatureModel]:
+        diagonal, rough, exact = super().curvature_models(batch)
+        return [diagonal, exact] if exact.cost < rough.cost + 0.3 else [diagonal, rough, exact]
+
+    def dense_metric(self, w: Array, batch: Batch, exact: bool) -> Metric:
+        H, noise = self.line_hessian(w, batch, None, exact)
+        l2 = self.penalty.l2[:: self.width]
+
+        def product(V: Array) -> Array:
+            # Narrow slices bound the work space.
+            parts = [np.ascontiguousarray(V[:, k : k + 64]) for k in range(0, V.shape[1], 64)]
+            products = [self.hessian_product(w, batch, p.ravel()).reshape(p.shape) for p in parts]
+            return np.hstack(products) / self.share(batch) + l2[:, None] * V
+
+        offsets = np.zeros(len(H))
+        if self.design.intercept:
+            offsets[:-1] = H[-1, -1] * self.design.center**2
+        return self.factor(H, l2, noise, offsets, product if exact else None)
+
+    def factor(self, H: Array, l2: Array, noise: float, offsets: Array, product: Any) -> Metric:
+        """Factor ``H + diag(l2)`` in place. `offsets` is what centring took off its diagonal."""
+        diagonal = H.ravel()[:: len(H) + 1]
+        magnitudes = diagonal + offsets
+        diagonal += l2
+        # A column that varies only by its own rounding is constant.
+        flat = diagonal <= (4.0 * EPSILON) ** 2 * magnitudes
+        diagonal[flat] = 0.0
+        metric = CholeskyMetric(H, noise)
+        if product is None or (metric.faithful and metric.least > 1e4 * noise):
+            return metric
+        return RankRevealingMetric(H, product, np.sqrt(magnitudes))
+
+    def intercept_curvature(self, w: Array) -> Array | float:
+        return self.row_curvature(w, None).sum()
+
+    def gap_bound(self, w: Array, value: float, gradient: Array) -> float:
+        gap = self.penalty.duality_gap(w, value, gradient, self.n_coefs, self.quadratic)
+        if self.design.intercept and gap < value:
+            decrements = gradient[self.n_coefs :] ** 2 / (self.intercept_curvature(w) + 1e-300)
+            gap += _INTERCEPT_MARGIN * float(decrements.sum())
+        return min(gap, value)
+
+    def needs_certificate(self) -> bool:
+        penalty = self.penalty
+        return penalty.has_l1 and bool((penalty.terms.l1 + penalty.l2)[: self.n_coefs].all())
+
+    def relative_error(self, w: Array, error: Array) -> float:
+        return 100.0 * self.scaled_error(w, error) if self.tiny else 0.0
+
+    def scaled_error(self, w: Array, error: Array) -> float:
+        """Return the largest ratio of `error` to `w` over the scores, with or without units."""
+        spread = self.design.spread()[:, None]
+        W, E = (np.abs(v[: self.n_coefs]).reshape(-1, self.width) for v in (w, error))
+        plain = E.max(axis=0) / (W.max(axis=0) + 1e-300)
+        scaled = (E * spread).max(axis=0) / ((W * spread).max(axis=0) + 1e-300)
+        return float(max(plain.max(), scaled.max()))
+
+    def mini_batches(self, batch_size: int, scaling: Array, saga: bool) -> MiniBatches:
+        norms = self.design.row_norms(1.0 / scaling.reshape(-1, self.width).min(axis=1))
+        return RowBatches(
+            self.design, self.loss, self.residuals, self.weights * norms, batch_size, saga
+        )

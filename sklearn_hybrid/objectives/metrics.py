@@ -1,0 +1,158 @@
+"""Models of a Hessian that are cheap to invert."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg import lapack
+
+from ..kernels.compiler import Array
+
+EPSILON = float(np.finfo(np.float64).eps)
+# Directions of a unit-diagonal matrix with less curvature are measured again, from the data.
+_RESOLVED = 1e-10
+# How many roundings of the data a direction must exceed to count as real.
+_ROUNDINGS = 16.0
+
+
+class Metric(ABC):
+    """A positive definite model of the Hessian.
+
+    Attributes
+    ----------
+    faithful : bool
+        Whether it is within a small factor of the Hessian in every direction, so that its Newton
+        decrement estimates the gap.
+    error : float
+        The relative error expected of a Newton step on a quadratic.
+    """
+
+    faithful = False
+    error = 1.0
+
+    @abstractmethod
+    def solve(self, g: Array) -> Array:
+        """Return the model's inverse times `g`, as a new array."""
+
+
+class DiagonalMetric(Metric):
+    def __init__(self, diagonal: Array) -> None:
+        self.inverse = 1.0 / diagonal
+
+    def solve(self, g: Array) -> Array:
+        return g * self.inverse
+
+
+def unit_scale(H: Array) -> Array:
+    """Return the factors that give `H` a unit diagonal; zero where it has no curvature."""
+    diagonal = H.diagonal()
+    return (diagonal > 0.0) / np.sqrt(np.maximum(diagonal, 1e-300))
+
+
+class CholeskyMetric(Metric):
+    """A dense Hessian, shared by as many columns of parameters as `g` has.
+
+    `noise` is the error of its entries, relative to its diagonal. The diagonal is raised as far as
+    needed to factor it, and it is faithful only if its least eigenvalue stands above the noise.
+    """
+
+    def __init__(self, H: Array, noise: float, sampling_error: float = 0.0) -> None:
+        size = len(H)
+        self.scale = unit_scale(H)[:, None]
+        jitter = 0.0
+        while True:
+            scaled = H * self.scale
+            scaled *= self.scale.T
+            scaled.ravel()[:: size + 1] = 1.0 + jitter
+            self.factor, failed = lapack.dpotrf(scaled.T, lower=1, overwrite_a=1, clean=0)
+            self.least = 0.0 if failed else float(lapack.dpocon(self.factor, 1.0, uplo="L")[0])
+            if self.least > noise or not np.isfinite(jitter):
+                break
+            jitter = max(10.0 * jitter, 100.0 * noise)
+        self.faithful = jitter == 0.0 and self.least > 10.0 * noise
+        self.error = min(sampling_error + noise / max(self.least, noise), 1.0)
+
+    def solve(self, g: Array) -> Array:
+        scaled = g.reshape(len(self.scale), -1) * self.scale
+        return (lapack.dpotrs(self.factor, scaled, lower=1)[0] * self.scale).ravel()
+
+    def root(self) -> Array:
+        """Return R with ``RᵀR = H`` and as many rows as its rank."""
+        kept = self.scale[:, 0] > 0.0
+        return np.tril(self.factor).T[kept] * (kept / np.where(kept, self.scale[:, 0], 1.0))
+
+    def null_space(self) -> Array:
+        """Return columns that span the directions without curvature."""
+        return np.eye(len(self.scale))[:, self.scale[:, 0] == 0.0]
+
+
+class RankRevealingMetric(Metric):
+    """The pseudo-inverse of a Hessian that is singular, or too ill-conditioned to form.
+
+    A Gram matrix squares the condition number, so it cannot tell small curvature from none. Pivoted
+    Cholesky keeps the coordinates that it resolves. For each of the others, ``V`` holds the
+    direction that is conjugate to those; products ``H V`` taken from the data are accurate in
+    proportion to ``X V``, and give the curvature there, as a QR factorisation of X would.
+
+    `magnitudes` are the sizes of the columns of X before centring, weighted like H: their rounding
+    decides what counts as no curvature at all.
+    """
+
+    faithful = True
+    error = 1e-4
+
+    def __init__(self, H: Array, product: Callable[[Array], Array], magnitudes: Array) -> None:
+        size = len(H)
+        scale = unit_scale(H)
+        factor, pivots, rank, _ = lapack.dpstrf(H * scale * scale[:, None], _RESOLVED, lower=1)
+        self.good, rest = pivots[:rank] - 1, pivots[rank:] - 1
+        self.flat, self.weak = rest[scale[rest] == 0.0], rest[scale[rest] > 0.0]
+        self.factor, self.scale = np.asfortranarray(np.tril(factor[:rank, :rank])), scale[:, None]
+        V = np.zeros((size, len(self.weak)))
+        V[self.weak, np.arange(len(self.weak))] = scale[self.weak]
+        HV = H @ V
+        for _ in range(2):
+            V -= self._solve_good(HV)
+            HV = product(V) if V.size else HV
+        correction = self._solve_good(HV)
+        schur = V.T @ HV - correction.T @ HV
+        self.V = V - correction
+        values, vectors = np.linalg.eigh(0.5 * (schur + schur.T))
+        rounding = _ROUNDINGS * EPSILON * (magnitudes @ np.abs(self.V @ vectors))
+        real = values > np.maximum(rounding**2, _ROUNDINGS * EPSILON * values.max(initial=0.0))
+        self.values, self.vectors, self.null_vectors = (
+            values[real],
+            vectors[:, real],
+            vectors[:, ~real],
+        )
+        self.basis = self.V @ self.vectors / np.sqrt(self.values)
+        self.least = float(self.values.min(initial=self.factor.diagonal().min(initial=1.0) ** 2))
+
+    def _solve_good(self, G: Array) -> Array:
+        out, scale = np.zeros_like(G), self.scale[self.good]
+        if G.size and self.good.size:
+            out[self.good] = lapack.dpotrs(self.factor, G[self.good] * scale, lower=1)[0] * scale
+        return out
+
+    def solve(self, g: Array) -> Array:
+        G = g.reshape(len(self.scale), -1)
+        return (self._solve_good(G) + self.basis @ (self.basis.T @ G)).ravel()
+
+    def root(self) -> Array:
+        """Return R with ``RᵀR = H`` and as many rows as its rank."""
+        rank = len(self.good)
+        R = np.zeros((rank + len(self.values), len(self.scale)))
+        R[:rank, self.good] = self.factor.T / self.scale[self.good].T
+        R[:rank, self.weak] = -R[:rank, self.good] @ self.V[self.good]
+        R[rank:, self.weak] = (self.vectors * np.sqrt(self.values)).T
+        R[:, self.weak] /= self.scale[self.weak].T
+        return R
+
+    def null_space(self) -> Array:
+        """Return columns that span the directions without curvature."""
+        V = self.V.copy()
+        # Rounding in a column of small scale would otherwise outweigh the real entries.
+        V[np.abs(V) < 1e-12 * self.scale] = 0.0
+        if len(self.values):
+            V = V @ self.null_vectors
+        return np.hstack([V, np.eye(len(V))[:, self.flat]])

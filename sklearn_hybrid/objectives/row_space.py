@@ -1,0 +1,75 @@
+"""A wide matrix in an orthonormal basis of its rows.
+
+With a plain L2 penalty, or none, the (shortest) optimal coefficients are a combination of the rows.
+So a problem with far more columns than rows equals a small square one.
+"""
+
+import numpy as np
+from scipy.linalg import lapack, solve_triangular
+
+from ..kernels.compiler import Array
+from ..kernels.threads import part_count, run_rounds
+from .design import SECONDS_PER_FLOP, Design
+
+# The rows' inner products square the condition number. A pivot under the first share of the largest
+# is rounding; one between the two, or a column that small, would lose digits.
+_ROUNDING, _RESOLVED = 1e-13, 1e-7
+# Columns centred at a time.
+_BLOCK_COLUMNS = 512
+
+
+class RowSpace:
+    """``X - center = coordinates @ Qᵀ`` for a dense design, with Q orthonormal.
+
+    Attributes
+    ----------
+    coordinates : ndarray of shape (n_rows, rank), or None
+        None if X is too ill-conditioned for this route.
+    """
+
+    def __init__(self, design: Design) -> None:
+        self.design = design
+        K = self._inner_products()
+        design.require_squares(K.diagonal())
+        top = K.diagonal().max()
+        factor, pivots, rank, _ = lapack.dpstrf(K.T, _ROUNDING * top, lower=1, overwrite_a=1)
+        factor = np.tril(factor[:, :rank])
+        self._rows, self._triangle = pivots[:rank] - 1, factor[:rank]
+        self.coordinates: Array | None = None
+        squares = design.spread() ** 2 * design.n_rows
+        complete = rank >= design.n_rows - design.intercept
+        if (
+            rank
+            and factor[rank - 1, -1] ** 2 > _RESOLVED * top
+            and (complete or squares[squares > 0.0].min(initial=top) > _RESOLVED * top)
+        ):
+            self.coordinates = np.empty(factor.shape)
+            self.coordinates[pivots - 1] = factor
+
+    def _inner_products(self) -> Array:
+        X, center, n = self.design.X, self.design.center, self.design.n_rows
+        seconds = n * n * len(center) * SECONDS_PER_FLOP + self.design.read_seconds
+        parts = np.zeros((part_count(self.design.n_threads, seconds), n, n))
+
+        def task(part: int, first: int, last: int) -> None:
+            for start in range(first, last, max(_BLOCK_COLUMNS, n)):
+                columns = slice(start, min(start + max(_BLOCK_COLUMNS, n), last))
+                with np.errstate(all="ignore"):
+                    block = X[:, columns] - center[columns]
+                    parts[part] += block @ block.T
+
+        run_rounds(task, len(center), len(parts), seconds)
+        return parts.sum(axis=0)
+
+    def reduce(self, coef: Array) -> Array:
+        """Return ``Qᵀ coef`` for `coef` of shape (n_features, width)."""
+        width = coef.shape[1]
+        scores = self.design.scores(coef.ravel() if width == 1 else coef, np.zeros(width))
+        return solve_triangular(self._triangle, scores[self._rows], lower=True)
+
+    def expand(self, reduced: Array) -> Array:
+        """Return ``Q @ reduced``."""
+        design, width = self.design, reduced.shape[1]
+        mix = np.zeros((design.n_rows, width))
+        mix[self._rows] = solve_triangular(self._triangle, reduced, lower=True, trans="T")
+        return design.transposed(mix)

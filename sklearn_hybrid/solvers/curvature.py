@@ -1,0 +1,135 @@
+"""Which model of the Hessian to hold, and when to renew it.
+
+Costs are in passes. A better model is bought when the passes that it should save, judged from the
+recent rate of progress, exceed its price, and the run has already cost about as much. So an easy
+problem never pays for a Hessian, and a hard one pays at most a constant factor for the wait.
+"""
+
+import math
+
+from ..objectives.base import CurvatureModel
+from ..objectives.metrics import Metric
+from .base import Point, Problem
+
+# What any run spends on curvature without evidence: few fits end in fewer passes.
+_OPENING_BUDGET = 4.0
+# Curvature has changed enough to renew when the objective has fallen by this share.
+_MOVED = 0.03
+
+
+class Pace:
+    """The progress since a model was built."""
+
+    def __init__(self, problem: Problem, tol: float) -> None:
+        self.problem, self.tol = problem, tol
+        self.decreases: list[float] = []
+        self.built_at: Point | None = None
+        self._work_then = 0.0
+
+    def restart(self, point: Point) -> None:
+        self.built_at, self._work_then = point, self.problem.work
+        del self.decreases[:-1]
+
+    def learn(self, old: Point, new: Point) -> None:
+        self.decreases.append(max(old.value - new.value, 1e-16 * abs(old.value), 1e-300))
+
+    def remaining(self, point: Point) -> float:
+        """Return the passes still needed at the recent rate."""
+        span = min(len(self.decreases) - 1, max(3, len(self.decreases) // 2))
+        if span < 1:
+            return 0.0
+        gain = math.log(self.decreases[-1 - span] / self.decreases[-1]) / span
+        needed = math.log(self.decreases[-1] / max(0.1 * self.tol * abs(point.value), 1e-300))
+        return max(needed, 0.0) / max(gain, 0.01) + 0.25 * len(self.decreases)
+
+    def budget(self, point: Point) -> float:
+        """Return what a better model may cost now."""
+        if self.built_at is None:
+            return _OPENING_BUDGET * self.problem.objective.share(point.batch)
+        return min(0.5 * self.remaining(point), 2.0 * self.problem.work)
+
+    def is_stale(self, point: Point, cost: float) -> bool:
+        """Tell whether building the same model again, at `cost`, is worth it."""
+        then = self.built_at
+        assert then is not None
+        if then is point or (self.problem.objective.quadratic and then.batch is point.batch):
+            return False
+        since = self.problem.work - self._work_then
+        if then.batch is not point.batch or then.value - point.value > _MOVED * abs(point.value):
+            return since >= 0.5 * cost
+        return since >= cost + 2.0 and self.remaining(point) > 2.0 * cost + 3.0
+
+
+class Curvature:
+    """Holds one of the objective's curvature models, and never goes back to a worse one."""
+
+    def __init__(self, problem: Problem, tol: float, only_diagonal: bool = False) -> None:
+        self.problem, self.only_diagonal = problem, only_diagonal
+        self.pace = Pace(problem, tol)
+        self.metric: Metric | None = None
+        self.level = 0
+        self._models: list[CurvatureModel] = []
+        self._batch: object = self
+
+    def models(self, point: Point) -> list[CurvatureModel]:
+        if self._batch is not point.batch:
+            objective, self._batch = self.problem.objective, point.batch
+            if self.only_diagonal:
+                self._models = [
+                    CurvatureModel(objective.share(point.batch), objective.diagonal_metric)
+                ]
+            else:
+                self._models = [
+                    m for m in objective.curvature_models(point.batch) if m.cost < math.inf
+                ]
+            self.level = min(self.level, len(self._models) - 1)
+        return self._models
+
+    def build(self, point: Point, level: int) -> None:
+        model = self.models(point)[level]
+        self.problem.charge(point.batch, model.cost)
+        self.metric, self.level = None, level  # frees the old one first
+        self.metric = model.build(point.w, point.batch)
+        self.pace.restart(point)
+
+    def build_faithful(self, point: Point) -> None:
+        """Build full models, from the cheapest, until one is faithful."""
+        for level in range(self.first_full(point), len(self.models(point))):
+            self.build(point, level)
+            if self.metric is not None and self.metric.faithful:
+                break
+
+    def first_full(self, point: Point) -> int:
+        """Return the cheapest level, from the present one, that has a full model; or the count."""
+        models = self.models(point)
+        return next((k for k in range(self.level, len(models)) if models[k].full), len(models))
+
+    def update(self, point: Point) -> bool:
+        """Build a model if one is due, and return whether one was built."""
+        models, budget = self.models(point), self.pace.budget(point)
+        level = max(k for k in range(len(models)) if k <= self.level or models[k].cost <= budget)
+        if models[level].full and not (self.metric is not None and models[self.level].full):
+            level = self.first_full(point)
+        elif (
+            self.metric is not None
+            and self.metric.faithful
+            and not self.problem.objective.quadratic
+        ):
+            level = self.level
+        if (
+            self.metric is None
+            or level > self.level
+            or self.pace.is_stale(point, models[level].cost)
+        ):
+            self.build(point, level)
+            return True
+        return False
+
+    def is_current(self, point: Point) -> bool:
+        """Tell whether the model describes the Hessian at `point` itself."""
+        then = self.pace.built_at
+        return (
+            then is not None
+            and then.batch is point.batch
+            and (then.w is point.w or self.problem.objective.quadratic)
+        )

@@ -1,0 +1,97 @@
+"""The descent loop: a direction, a line search and a batch schedule (Friedlander and Schmidt).
+
+    repeat
+        choose a direction from the gradient on the batch
+        search along it, on the same batch, and learn the curvature from the step
+        grow the batch, evaluating only the new examples
+
+Convergence is declared on the full batch only.
+"""
+
+import math
+
+from ..kernels.compiler import Array
+from .base import Point, Problem, Result, Settings
+from .direction import Auditor, Direction, Step
+from .history import History
+from .line_search import search
+from .schedule import Schedule
+from .stopping import Stopping
+
+_DEFAULT_MAX_ITER = 10_000
+
+
+def descend(
+    problem: Problem,
+    w: Array,
+    direction: Direction,
+    auditor: Auditor,
+    schedule: Schedule,
+    settings: Settings,
+    monitor: bool,
+) -> Result:
+    """Run the loop. `auditor` confirms convergence; it may be `direction` itself."""
+    history = History(problem, settings, monitor)
+    stopping = Stopping(problem, settings.tol, auditor)
+    polish = _Polish(problem, stopping.tol)
+    max_iter = _DEFAULT_MAX_ITER if settings.max_iter is None else settings.max_iter
+    point = start = problem.start(w, schedule.batch)
+    n_iter, status, done = 0, "", False
+    while not status:
+        step = direction.propose(point)
+        if point.batch is None and not done:
+            done, audit = stopping.check(point, step)
+            if audit is not None and auditor is direction:
+                step = audit
+        if point.batch is None and n_iter >= max_iter:
+            status = "max_iter"
+            break
+
+        new, length = point, 0.0
+        finished = done and polish.is_last(point, step, direction)
+        if finished and not step.faithful:
+            if n_iter:
+                break
+        elif finished and problem.objective.quadratic:
+            # The model is the function, so the last step needs no pass to check it.
+            value = max(point.value - step.decrement, 0.0)
+            new, length = point._replace(w=step.at(1.0), value=value), 1.0
+        elif found := search(problem, step):
+            new, length = found
+            direction.learn(step.origin, new, length)
+        elif point.batch is None and (finished or not direction.recover()):
+            done, status = done or stopping.check(point, step, stalled=True)[0], "stalled"
+
+        n_iter += point.batch is None
+        if history.record(new, schedule.size, length, stopping.gap):
+            status = "stopped"
+        if finished:
+            status = "converged"
+        if schedule.is_due(new, point.value - new.value) and not status:
+            new = problem.extend(new, schedule.grow(), schedule.batch)
+            if math.isinf(new.value) or (schedule.patient and new.value > 2.0 * abs(start.value)):
+                # The small batch has led astray, as it may when it is separable.
+                new = problem.start(start.w, schedule.batch)
+                direction.recover()
+        point = new
+    return history.result(point, stopping.gap, n_iter, "converged" if done else status)
+
+
+class _Polish:
+    """Goes on past a small gap while the objective wants more accurate parameters."""
+
+    def __init__(self, problem: Problem, tol: float) -> None:
+        self.objective, self.accuracy = problem.objective, tol / 100.0
+        self._previous = math.inf
+
+    def is_last(self, point: Point, step: Step, direction: Direction) -> bool:
+        if step.error >= 1.0 or not step.decrement > 0.0:
+            return True
+        ratio, self._previous = step.decrement / self._previous, step.decrement
+        error = min(max(step.error, math.sqrt(ratio)), 1.0) * (step.at(1.0) - point.w)
+        if self.objective.relative_error(point.w, error) <= self.accuracy:
+            return True
+        if ratio < 0.5:
+            return False
+        self._previous = math.inf
+        return not (self.objective.quadratic and direction.recover())

@@ -1,0 +1,194 @@
+"""The four descent solvers: each is a choice of a direction and a batch schedule."""
+
+from abc import abstractmethod
+from numbers import Integral, Real
+from typing import Any, ClassVar
+
+from sklearn.utils._param_validation import Interval, StrOptions
+
+from ..kernels.compiler import Array
+from .base import Problem, Result, Settings, Solver
+from .curvature import Curvature
+from .descent import descend
+from .direction import Auditor, Direction
+from .gradient import Gradient
+from .newton import ConjugateNewton, SmoothNewton
+from .orthant import OrthantQuasiNewton
+from .projected import ProjectedNewton, ProjectedQuasiNewton
+from .quasi_newton import PlainQuasiNewton, QuasiNewton
+from .schedule import Schedule
+from .working_set import WorkingSet
+
+_COUNT = Interval(Integral, 1, None, closed="left")
+
+
+def _quasi_newton(problem: Problem, tol: float, memory: int, scaled: bool = True) -> Direction:
+    penalty = problem.penalty
+    if penalty.operator is not None or penalty.has_bounds:
+        return ProjectedQuasiNewton(problem, memory, tol, scaled)
+    if not penalty.smooth:
+        return OrthantQuasiNewton(problem, memory, tol, scaled)
+    if not scaled:
+        return PlainQuasiNewton(problem, memory)
+    return QuasiNewton(problem, memory, Curvature(problem, tol, only_diagonal=True))
+
+
+def best_direction(problem: Problem, tol: float, memory: int = 1) -> Auditor:
+    """Return the direction with the best curvature that the problem affords."""
+    if problem.penalty.smooth:
+        return QuasiNewton(problem, memory, Curvature(problem, tol))
+    return WorkingSet(problem, tol, OrthantQuasiNewton(problem, memory, tol), newton=False)
+
+
+class _Descent(Solver):
+    @abstractmethod
+    def _direction(self, problem: Problem, tol: float) -> Direction: ...
+
+    def _schedule(self, problem: Problem, settings: Settings) -> Schedule:
+        return Schedule(problem.objective, settings, problem.objective.n_examples, 1.0, False)
+
+    def _auditor(self, problem: Problem, tol: float, direction: Direction) -> Auditor:
+        return best_direction(problem, tol)
+
+    def _run(self, problem: Problem, w: Array, settings: Settings) -> Result:
+        direction = self._direction(problem, settings.tol)
+        auditor = self._auditor(problem, settings.tol, direction)
+        schedule = self._schedule(problem, settings)
+        return descend(problem, w, direction, auditor, schedule, settings, self.monitor)
+
+
+class GD(_Descent):
+    """Gradient descent with a backtracking Armijo search; proximal with L1 or constraints.
+
+    Each parameter's step is divided by its curvature, so the units of the data do not matter.
+
+    Parameters
+    ----------
+    accelerated : bool, default=False
+        Use Nesterov's momentum, with restarts.
+    monitor : bool, default=False
+        Add ``"full_objective"`` to the history.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **Solver._parameter_constraints,
+        "accelerated": ["boolean"],
+    }
+
+    def __init__(self, *, accelerated: bool = False, monitor: bool = False) -> None:
+        self.accelerated = accelerated
+        self.monitor = monitor
+
+    def _direction(self, problem: Problem, tol: float) -> Direction:
+        return Gradient(problem, bool(self.accelerated))
+
+
+class Newton(_Descent):
+    """Newton's method: Cholesky for few parameters, preconditioned conjugate gradients for many.
+
+    With L1 or bounds it is proximal Newton on a working set.
+
+    Parameters
+    ----------
+    monitor : bool, default=False
+        Add ``"full_objective"`` to the history.
+    """
+
+    def __init__(self, *, monitor: bool = False) -> None:
+        self.monitor = monitor
+
+    def _direction(self, problem: Problem, tol: float) -> Direction:
+        if problem.penalty.operator is not None:
+            return ProjectedNewton(problem)
+        if problem.penalty.smooth:
+            return SmoothNewton(problem, tol)
+        return WorkingSet(problem, tol, ConjugateNewton(problem), newton=True)
+
+
+class LBFGS(_Descent):
+    """Limited-memory BFGS, started from the Hessian's diagonal.
+
+    It is orthant-wise with L1, and projected quasi-Newton with bounds or an operator.
+
+    Parameters
+    ----------
+    memory : int, default=10
+        Number of curvature pairs.
+    monitor : bool, default=False
+        Add ``"full_objective"`` to the history.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **Solver._parameter_constraints,
+        "memory": [_COUNT],
+    }
+
+    def __init__(self, *, memory: int = 10, monitor: bool = False) -> None:
+        self.memory = memory
+        self.monitor = monitor
+
+    def _direction(self, problem: Problem, tol: float) -> Direction:
+        return _quasi_newton(problem, tol, self.memory)
+
+
+class Hybrid(_Descent):
+    """Friedlander and Schmidt's method: quasi-Newton steps on a batch that grows to all the data.
+
+    ``Hybrid(initial_batch=1, growth=1.1, curvature="lbfgs")`` is the algorithm of their talk.
+
+    Parameters
+    ----------
+    initial_batch : int or "auto", default="auto"
+        With a number, the batch starts there and grows at every iteration. With "auto" the model
+        chooses the size, and each batch is kept until progress falls under its sampling noise.
+    growth : float, default=3.0
+        A batch of size b is followed by one of size ``ceil(growth * b + 1)``.
+    curvature : {"auto", "diagonal", "lbfgs"}, default="auto"
+        The matrix from which L-BFGS starts: the best that pays for itself, up to a factor of the
+        whole Hessian; its diagonal; or a multiple of the identity.
+    memory : int, default=10
+        Number of curvature pairs.
+    monitor : bool, default=False
+        Add ``"full_objective"`` to the history: the objective on all the data at every iteration.
+        Its cost counts in neither ``"passes"`` nor ``"seconds"``.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        **LBFGS._parameter_constraints,
+        "initial_batch": [_COUNT, StrOptions({"auto"})],
+        "growth": [Interval(Real, 1, None, closed="left")],
+        "curvature": [StrOptions({"auto", "diagonal", "lbfgs"})],
+    }
+
+    def __init__(
+        self,
+        *,
+        initial_batch: int | str = "auto",
+        growth: float = 3.0,
+        curvature: str = "auto",
+        memory: int = 10,
+        monitor: bool = False,
+    ) -> None:
+        self.initial_batch = initial_batch
+        self.growth = growth
+        self.curvature = curvature
+        self.memory = memory
+        self.monitor = monitor
+
+    def _is_free_to_choose(self, problem: Problem) -> bool:
+        return self.curvature == "auto" and problem.penalty.operator is None
+
+    def _direction(self, problem: Problem, tol: float) -> Direction:
+        if self._is_free_to_choose(problem):
+            return best_direction(problem, tol, self.memory)
+        return _quasi_newton(problem, tol, self.memory, scaled=self.curvature != "lbfgs")
+
+    def _auditor(self, problem: Problem, tol: float, direction: Direction) -> Auditor:
+        if self._is_free_to_choose(problem) and isinstance(direction, Auditor):
+            return direction
+        return best_direction(problem, tol)
+
+    def _schedule(self, problem: Problem, settings: Settings) -> Schedule:
+        auto = isinstance(self.initial_batch, str)
+        size = problem.objective.first_batch if auto else int(self.initial_batch)
+        return Schedule(problem.objective, settings, size, self.growth, patient=auto)

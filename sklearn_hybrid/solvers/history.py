@@ -1,0 +1,40 @@
+"""The record of a run."""
+
+import time
+
+import numpy as np
+
+from .base import Point, Problem, Progress, Result, Settings
+
+_NAMES = ("objective", "passes", "seconds", "batch_size", "step")
+
+
+class History:
+    """Keeps an entry an iteration and tells the observer. Neither counts in `seconds`."""
+
+    def __init__(self, problem: Problem, settings: Settings, monitor: bool) -> None:
+        self.problem, self.observer, self.monitor = problem, settings.observer, monitor
+        self.entries: list[tuple[float, ...]] = []
+        self.full_values: list[float] = []
+        self.started = time.perf_counter()
+
+    def record(self, point: Point, batch_size: int, step: float, gap: float) -> bool:
+        """Return whether the observer asks to stop."""
+        now = time.perf_counter()
+        entry = (point.value, self.problem.passes, now - self.started, batch_size, step)
+        self.entries.append(entry)
+        if self.monitor:
+            whole = point.batch is None
+            full = point if whole else Problem(self.problem.objective).evaluate(point.w.copy())
+            self.full_values.append(full.value)
+        stop = self.observer is not None and self.observer(Progress(point.w, *entry, gap))
+        self.started += time.perf_counter() - now
+        return bool(stop)
+
+    def result(self, point: Point, gap: float, n_iter: int, status: str) -> Result:
+        columns = np.array(self.entries, np.float64).reshape(-1, len(_NAMES)).T.copy()
+        history = dict(zip(_NAMES, columns, strict=True))
+        history["batch_size"] = history["batch_size"].astype(np.int64)
+        if self.monitor:
+            history["full_objective"] = np.array(self.full_values)
+        return Result(point.w, point.value, gap, n_iter, status, self.problem.passes, history)

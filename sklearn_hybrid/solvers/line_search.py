@@ -1,0 +1,48 @@
+"""Backtracking on the Armijo condition, for every direction."""
+
+import math
+
+from ..kernels import vectors
+from .base import Point, Problem
+from .direction import Step
+
+# Values that agree this closely are compared through their gradients, which keep their digits.
+_ROUNDING = 1e-11
+_MAX_TRIALS = 60
+
+
+def search(problem: Problem, step: Step) -> tuple[Point, float] | None:
+    """Return an acceptable point and its length on the path, or None if there is none."""
+    origin, penalty = step.origin, problem.penalty
+    length = 1.0
+    for _ in range(_MAX_TRIALS if step.decrement > 0.0 else 0):
+        new = problem.evaluate(step.at(length), origin.batch)
+        before, after = vectors.slopes(origin.w, origin.gradient, new.w, new.gradient)
+        if problem.objective.quadratic and step.straight and before < min(after, 0.0):
+            share = before / (before - after)
+            if share < 1e3:
+                return _interpolate(origin, new, share, before), share * length
+        kinks = 0.0 if penalty.smooth else penalty.change(origin.w, new.w)
+        predicted, change = before + kinks, new.value - origin.value
+        if abs(change) <= _ROUNDING * max(abs(origin.value), 1e-5 * problem.objective.null_value):
+            change = 0.5 * (before + after) + kinks
+        if predicted < 0.0 and change <= step.armijo * predicted:
+            return new, length
+        if before == 0.0 and kinks == 0.0:
+            break
+        # The minimum of the parabola through what is known, kept away from both ends.
+        shrink = 0.5 * predicted / (predicted - change) if change > predicted else 0.5
+        length *= min(max(shrink, 0.1), 0.5) if math.isfinite(change) else 0.01
+    return None
+
+
+def _interpolate(origin: Point, far: Point, share: float, slope: float) -> Point:
+    # A quadratic's gradient is linear along the line, so its exact minimum needs no other pass.
+    if abs(share - 1.0) < 1e-3:
+        return far
+    return Point(
+        vectors.blend(1.0 - share, origin.w, share, far.w),
+        max(origin.value + 0.5 * share * slope, 0.0),
+        vectors.blend(1.0 - share, origin.gradient, share, far.gradient),
+        origin.batch,
+    )

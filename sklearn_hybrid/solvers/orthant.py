@@ -1,0 +1,64 @@
+"""Orthant-wise directions: L1 and bounds for problems too large for a dense Hessian.
+
+Within an orthant the objective is smooth. Free coordinates take a (quasi-)Newton step, those about
+to meet a kink or a bound take a gradient step, and none crosses one.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ..kernels import separable
+from ..kernels.compiler import Array
+from .base import Point, Problem
+from .curvature import Pace
+from .direction import Step
+from .quasi_newton import PlainQuasiNewton
+
+
+def orthant_step(
+    problem: Problem, point: Point, steps: Array, solve: Callable[[Array, Array], Array]
+) -> Step:
+    """``solve(slope, free)`` gives the direction; `steps` are those of a gradient step."""
+    terms = problem.penalty.terms
+    slope, free = np.empty(len(steps)), np.empty(len(steps))
+    separable.split_orthant(terms, point.w, point.gradient, steps, slope, free)
+    direction = solve(slope * free, free)
+    decrement = separable.join_orthant(terms, point.w, slope, steps, free, direction)
+    return Step(
+        point, lambda t: separable.move_in_orthant(terms, point.w, slope, direction, t), decrement
+    )
+
+
+class ScaledQuasiNewton(PlainQuasiNewton):
+    """L-BFGS pairs on top of the objective's diagonal, which is renewed while it pays."""
+
+    def __init__(self, problem: Problem, memory: int, tol: float, scaled: bool = True) -> None:
+        super().__init__(problem, memory)
+        self.pace, self.scaled = Pace(problem, tol), scaled
+        self._inverse = np.ones(problem.objective.n_params)
+
+    def inverse_scaling(self, point: Point) -> Array:
+        if self.scaled and (self.pace.built_at is None or self.pace.is_stale(point, 4.0)):
+            self._inverse = 1.0 / self.problem.scaling(point)
+            self.pace.restart(point)
+        return self._inverse
+
+    def learn(self, old: Point, new: Point, length: float) -> None:
+        self.pairs.add(old, new)
+        self.pace.learn(old, new)
+
+
+class OrthantQuasiNewton(ScaledQuasiNewton):
+    _gamma = 1.0
+
+    def propose(self, point: Point) -> Step:
+        inverse = self.inverse_scaling(point)
+
+        def solve(slope: Array, free: Array) -> Array:
+            # Masking the initial matrix restricts every pair to the free coordinates.
+            masked = inverse * free
+            self._gamma = self.pairs.gamma(masked.__mul__)
+            return self.pairs.direction(slope, masked.__mul__, self._gamma)
+
+        return orthant_step(self.problem, point, self._gamma * inverse, solve)

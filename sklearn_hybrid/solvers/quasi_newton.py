@@ -1,0 +1,93 @@
+"""L-BFGS directions for smooth objectives, on top of a model of the Hessian."""
+
+import math
+
+import numpy as np
+
+from .base import Point, Problem
+from .curvature import Curvature
+from .direction import Auditor, Direction, Step, along
+from .pairs import Pairs
+
+# On a quadratic the line search is exact, and L-BFGS is conjugate gradients whatever its memory;
+# more than one pair only guards against rounding.
+_QUADRATIC_MEMORY = 2
+
+
+class PlainQuasiNewton(Direction):
+    """L-BFGS from a multiple of the identity, as in the talk."""
+
+    def __init__(self, problem: Problem, memory: int) -> None:
+        super().__init__(problem)
+        self.pairs = Pairs(problem, memory)
+
+    def propose(self, point: Point) -> Step:
+        # Without a pair there is no scale, so the first step is kept short.
+        first = 1.0 / max(float(np.abs(point.gradient).sum()), 1.0)
+        gamma = self.pairs.gamma(np.copy) if self.pairs.count else first
+        return along(point, self.pairs.direction(point.gradient, np.copy, gamma))
+
+    def learn(self, old: Point, new: Point, length: float) -> None:
+        self.pairs.add(old, new)
+
+    def recover(self) -> bool:
+        had_pairs = self.pairs.count > 0
+        self.pairs.clear()
+        return had_pairs
+
+
+class QuasiNewton(PlainQuasiNewton, Auditor):
+    """L-BFGS from whatever `curvature` holds. With a fresh, full model it is Newton's method."""
+
+    def __init__(self, problem: Problem, memory: int, curvature: Curvature) -> None:
+        objective = problem.objective
+        long_quadratic = objective.quadratic and objective.n_params > 10_000
+        super().__init__(problem, min(memory, _QUADRATIC_MEMORY) if long_quadratic else memory)
+        self.curvature = curvature
+        self._latest: Point | None = None
+
+    def propose(self, point: Point) -> Step:
+        curvature = self.curvature
+        built = curvature.update(point)
+        if built and (
+            curvature.models(point)[curvature.level].full or self.problem.objective.quadratic
+        ):
+            self.pairs.clear()
+        return self._step(point)
+
+    def _step(self, point: Point) -> Step:
+        self._latest, metric = point, self.curvature.metric
+        assert metric is not None
+        current = self.curvature.is_current(point)
+        gamma = 1.0 if current and metric.faithful else self.pairs.gamma(metric.solve)
+        direction = self.pairs.direction(point.gradient, metric.solve, gamma)
+        error = metric.error if metric.faithful else 1.0
+        return along(
+            point, direction, current and metric.faithful, error if current else max(error, 0.5)
+        )
+
+    def learn(self, old: Point, new: Point, length: float) -> None:
+        self.pairs.add(old, new)
+        self.curvature.pace.learn(old, new)
+
+    def recover(self) -> bool:
+        point, curvature = self._latest, self.curvature
+        assert point is not None
+        better = curvature.level + 1 < len(curvature.models(point))
+        if better and curvature.models(point)[curvature.level].full:
+            curvature.build(point, curvature.level + 1)
+        elif not curvature.is_current(point):
+            curvature.build(point, curvature.level)
+        else:
+            return super().recover() and not (curvature.metric and curvature.metric.faithful)
+        self.pairs.clear()
+        return True
+
+    def audit_cost(self, point: Point) -> float:
+        models = self.curvature.models(point)[self.curvature.first_full(point) :]
+        return models[0].cost if models else math.inf
+
+    def audit(self, point: Point) -> Step:
+        self.curvature.build_faithful(point)
+        self.pairs.clear()
+        return self._step(point)

@@ -1,0 +1,88 @@
+"""When a fit is done: ``(f - f*) / max(f*, 1e-10 f_null) <= tol``.
+
+The evidence, from best to worst: a duality gap; the Newton decrement of a faithful Hessian; and,
+only where no such Hessian is within reach, recent progress with a wide margin.
+"""
+
+import math
+
+from .base import Point, Problem
+from .direction import Auditor, Step
+
+# How far a faithful Newton decrement may understate the gap. It is 2 on separable classes.
+_NEWTON_MARGIN = 4.0
+# An audit that costs more passes than this, and more than the run so far, is out of reach.
+_AUDIT_LIMIT = 200.0
+# A duality gap is first-order in the gradient, so rounding can keep it up. It is given up on when
+# it has not improved this many times, or when the decrement is this far under the threshold.
+_PATIENCE, _HOPELESS = 10, 1e-12
+# Gaps are not resolved beyond this.
+_LEAST_TOL = 1e-20
+
+
+class Stopping:
+    """`gap` is the latest estimate of the relative gap."""
+
+    def __init__(self, problem: Problem, tol: float, auditor: Auditor) -> None:
+        self.problem, self.auditor, self.tol = problem, auditor, max(tol, _LEAST_TOL)
+        self.gap = math.inf
+        self._values: list[float] = []
+        self._margin = _NEWTON_MARGIN
+        self._waited = self._unimproved = 0
+        self._best_bound = math.inf
+
+    def _unit(self, point: Point) -> float:
+        return max(abs(point.value), 1e-10 * self.problem.objective.null_value, 1e-300)
+
+    def _recent_progress(self) -> float:
+        window = max(5, len(self._values) // 8)
+        if len(self._values) <= window:
+            return math.inf
+        return max(self._values[-1 - window] - self._values[-1], 0.0)
+
+    def check(self, point: Point, step: Step, stalled: bool = False) -> tuple[bool, Step | None]:
+        """Return whether `point` is within the tolerance, and the audit's step if one was made.
+
+        `stalled` says that the solver can make no more progress.
+        """
+        objective, unit = self.problem.objective, self._unit(point)
+        self._values.append(point.value)
+        decrement = max(step.decrement, 0.0) / unit
+        self.gap = (_NEWTON_MARGIN if step.faithful else self._margin) * decrement
+        # Near a loss of zero the decrement stays a fixed share of it, and only a bound can help.
+        if decrement > self.tol and not stalled and unit > 1e-5 * objective.null_value:
+            return False, None
+        bound = objective.gap_bound(point.w, point.value, point.gradient) / unit
+        if bound <= self.tol:
+            self.gap = bound
+            return True, None
+        if not stalled and self._awaits_certificate(bound, decrement):
+            self.gap = bound
+            return False, None
+        if step.faithful or (self.gap > self.tol and not stalled):
+            return self.gap <= self.tol, None
+
+        cost = self.auditor.audit_cost(point)
+        if cost > max(_AUDIT_LIMIT, self.problem.work):
+            progress = 0.0 if stalled else self._recent_progress() / unit
+            self.gap = min(bound, objective.caution * max(decrement, progress))
+            return self.gap <= self.tol, None
+        # Iterating until the bound is small may be cheaper; each pass gains about a factor e².
+        self._waited += 1
+        if not stalled and bound < 1.0 and self._waited + 0.5 * math.log(bound / self.tol) < cost:
+            return False, None
+        audit = self.auditor.audit(point)
+        margin = _NEWTON_MARGIN if audit.faithful else objective.caution
+        self.gap, self._waited = margin * max(audit.decrement, 0.0) / unit, 0
+        self._margin = max(2.0 * self._margin, 2.0 * self.gap / max(decrement, 1e-300))
+        return self.gap <= self.tol, audit
+
+    def _awaits_certificate(self, bound: float, decrement: float) -> bool:
+        if decrement < 1e-4 * self.tol:
+            self._unimproved = 0 if bound < 0.99 * self._best_bound else self._unimproved + 1
+            self._best_bound = min(self._best_bound, bound)
+        return (
+            decrement > _HOPELESS * self.tol
+            and self._unimproved < _PATIENCE
+            and self.problem.objective.needs_certificate()
+        )
