@@ -65,8 +65,8 @@ def fit_method(method: F) -> F:
             with serial_blas:
                 return method(self, *args, **kwargs)
         except BaseException:
-            vars(self).clear()
-            vars(self).update(earlier)
+            self.__dict__.clear()
+            self.__dict__.update(earlier)
             raise
 
     return cast(F, fit)
@@ -100,7 +100,7 @@ class SolverEstimator(BaseEstimator):
 
     def _store(self, arguments: dict[str, Any]) -> None:
         """Keep a constructor's ``locals()`` as attributes, unchanged."""
-        vars(self).update(arguments)
+        self.__dict__.update(arguments)
         del self.self
 
     def set_params(self, **params: Any) -> Self:

@@ -92,7 +92,7 @@ class LogisticProblem:
 
 
 class _PenaltyName:
-    """Reads as "l1" for a pure L1 model however it was asked for; `SelectFromModel` looks for it."""
+    """Reads as "l1" for a pure L1 model, however spelled: `SelectFromModel` looks for it."""
 
     def __get__(self, model: Any, owner: type) -> Any:
         if model is None:

@@ -29,6 +29,8 @@ class SparseRegressor(LinearRegressor):
     }
     prior_mean: Any
     l1_ratio: Any
+    dual_gap_: Any
+    n_iter_: Any
 
     @property
     def penalty(self) -> str:

@@ -158,7 +158,7 @@ class LinearModel(SolverEstimator):
         if coef.shape[1] != design.n_features:
             raise ValueError(f"coef_ has {coef.shape[1]} features, but X has {design.n_features}.")
         if len(coef) == 1:
-            scores = design.scores(np.require(coef[0], requirements="CW"), intercept)
+            scores = design.scores(np.require(coef[0], requirements=["C", "W"]), intercept)
         else:
             with serial_blas:
                 scores = design.scores(coef.T.copy(), intercept)

@@ -101,7 +101,7 @@ class HybridLinearRegression(LinearRegressor):
 
     def _set_rank(self, objective: LeastSquares, size: int) -> None:
         for name in ("rank_", "singular_"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         if objective.has_spectrum():
             values = objective.singular_values()[:size]
             self.rank_, self.singular_ = (

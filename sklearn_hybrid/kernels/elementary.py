@@ -1,4 +1,4 @@
-"""Branch-free `exp` and `log1p`, good to a few ulps. Loops over the C library's do not vectorise."""
+"""Branch-free `exp` and `log1p`, good to a few ulps. The C library's do not vectorise."""
 
 import math
 from typing import Any

@@ -175,7 +175,7 @@ def dual_scale(terms: Any, l2: Array, w: Array, gradient: Array, curved: bool) -
 
 @kernel
 def fenchel_gap(terms: Any, l2: Array, w: Array, gradient: Array, scale: float) -> float:
-    """Return ``Σ q(w_j) - min q`` for ``q(v) = scale · g_j v + penalty_j(v)``; `g` is the loss's."""
+    """Return ``Σ q(w_j) - min q`` for ``q(v) = scale · g_j v + penalty_j(v)``; g is the loss's."""
     total = 0.0
     for j in range(len(l2)):
         g = scale * (gradient[j] - l2[j] * w[j])

@@ -195,7 +195,7 @@ class Design:
             return self.block_rows, None
         if self.is_sparse:
             return self.block_rows, Scratch(_EMPTY, np.empty(4, np.int32))
-        # Each block also streams the coefficients, so it should have more rows than they have columns.
+        # Each block also streams the coefficients, so it wants more rows than `width`.
         rows = min(max(self.block_rows, 2 * width, 32), 256, self.n_rows)
         return rows, Scratch(np.empty(rows * self.n_features), np.empty(4, np.int32))
 

@@ -248,7 +248,7 @@ class MultinomialObjective(LogisticObjective):
     def dense_metric(self, w: Array, batch: Batch, exact: bool) -> Metric:
         H, noise = self.hessian(w, batch, None, exact)
         width, l2 = self.width, self.penalty.l2
-        # The direction that shifts all classes alike gets curvature; the gradient has no part in it.
+        # Shifting all classes alike is given curvature; the gradient is zero there.
         shift = H.diagonal().reshape(-1, width).mean(axis=1) / width
         lines = np.arange(len(shift))
         H.reshape(len(shift), width, len(shift), width)[lines, :, lines, :] += shift[:, None, None]

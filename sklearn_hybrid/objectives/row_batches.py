@@ -16,7 +16,7 @@ _SECONDS_PER_CALL = 0.02
 
 
 class RowBatches:
-    """Draws rows in proportion to `importance`, so that heavy or long rows cannot force a short step."""
+    """Draws rows in proportion to `importance`, so that heavy rows cannot force a short step."""
 
     passes = 1.0
 

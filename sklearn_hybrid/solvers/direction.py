@@ -70,7 +70,7 @@ class Direction(ABC):
         """Take note of an accepted step. Both points are on the same batch."""
 
     def recover(self) -> bool:
-        """Improve or reset the model after a useless step; return false if nothing is left to try."""
+        """Improve or reset the model after a useless step; false if nothing is left to try."""
         return False
 
 

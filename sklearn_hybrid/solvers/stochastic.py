@@ -150,7 +150,7 @@ class _Epochs:
         self.batches = objective.mini_batches(self.batch_size, self.scaling, saga)
 
     def _batch_curvature(self, point: Point) -> float:
-        """Return the top eigenvalue of a typical mini-batch's scaled Hessian, by power iteration."""
+        """Estimate the top eigenvalue of a typical mini-batch's scaled Hessian."""
         objective, roots = self.problem.objective, self.scaling**-0.5
         found = []
         for _ in range(3):

@@ -68,9 +68,8 @@ class WorkingSet(Auditor):
             self._scaling = self.problem.scaling(point)
         priority = np.empty(len(point.w))
         terms = self.problem.penalty.terms
-        return priority, *separable.priorities(
-            terms, point.w, point.gradient, self._scaling, priority
-        )
+        counts = separable.priorities(terms, point.w, point.gradient, self._scaling, priority)
+        return priority, counts[0], counts[1]
 
     def _choose(self, point: Point, priority: Array, size: int, exact: bool) -> tuple[Array, float]:
         """Return at least `size` coordinates, and the cost of their Hessian."""
