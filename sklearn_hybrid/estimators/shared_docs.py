@@ -5,6 +5,16 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
+_RUN_PARAMETERS = """\
+max_iter : int, default=None
+    The most iterations on the full data (epochs for "sgd"). None allows 10,000 (2,000 epochs).
+random_state : int, RandomState instance or None, default=0
+    Seeds the order in which examples are drawn.
+n_jobs : int, default=None
+    Threads. None uses the cores that the process may use.
+verbose : int, default=0
+    With 1 or more, show a progress bar."""
+
 _PARAGRAPHS = {
     "linear_parameters": """\
 fit_intercept : bool, default=True
@@ -21,14 +31,9 @@ solver : {"hybrid", "gd", "newton", "lbfgs", "sgd"} or solver instance, default=
     scikit-learn's other solver names select the default.
 tol : float, default=1e-6
     The largest relative gap ``(f - f*) / f*`` between the objective and its optimum.
-max_iter : int, default=None
-    The most iterations on the full data (epochs for "sgd"). None allows 10,000 (2,000 epochs).
-random_state : int, RandomState instance or None, default=0
-    Seeds the order in which examples are drawn.
-n_jobs : int, default=None
-    Threads. None uses the cores that the process may use.
-verbose : int, default=0
-    With 1 or more, show a progress bar.""",
+"""
+    + _RUN_PARAMETERS,
+    "run_parameters": _RUN_PARAMETERS,
     "warm_start": """\
 warm_start : bool, default=False
     Start from the previous fit, if it has the same shape.""",

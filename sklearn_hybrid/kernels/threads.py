@@ -66,7 +66,8 @@ def run_rounds(
     task: Callable[[int, int, int], object], size: int, n_parts: int, seconds: float
 ) -> None:
     """Cover ``range(size)`` with ``task(part, start, stop)``, in calls short enough for Ctrl-C."""
-    n_calls = n_parts * (1 + int(seconds / n_parts / _SECONDS_PER_CALL))
+    n_rounds = min(1 + int(seconds / n_parts / _SECONDS_PER_CALL), max(-(-size // n_parts), 1))
+    n_calls = n_parts * n_rounds
     if n_calls == 1:
         task(0, 0, size)
         return

@@ -1,0 +1,12 @@
+"""The size of the machine, for refusing a job that cannot fit."""
+
+import math
+import os
+
+
+def physical_memory() -> float:
+    """Return the machine's memory in bytes; infinity if the system does not tell."""
+    try:
+        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    except (AttributeError, ValueError):
+        return math.inf
