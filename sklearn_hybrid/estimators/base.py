@@ -17,6 +17,7 @@ from ..kernels.threads import serial_blas
 from ..objectives.base import Objective
 from ..solvers import GD, LBFGS, SGD, Hybrid, Newton
 from ..solvers.base import Result, Settings, Solver
+from .watching import Attributes, Watchable
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -62,7 +63,7 @@ def fit_method(method: F) -> F:
             self._validate_params()
         earlier = vars(self).copy()
         try:
-            with serial_blas:
+            with self._watching(method, args, kwargs), serial_blas:
                 return method(self, *args, **kwargs)
         except BaseException:
             self.__dict__.clear()
@@ -72,7 +73,7 @@ def fit_method(method: F) -> F:
     return cast(F, fit)
 
 
-class SolverEstimator(BaseEstimator):
+class SolverEstimator(Watchable, BaseEstimator):
     """An estimator that minimises an `Objective` with the solver that its parameters name."""
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
@@ -110,12 +111,25 @@ class SolverEstimator(BaseEstimator):
             params["solver"] = resolve_solver(solver) if isinstance(solver, str) else solver
         return super().set_params(**params)
 
-    def _settings(self) -> Settings:
-        return Settings(self.tol, self.max_iter, self.random_state)
+    def _settings(self, unit: float = 1.0, attributes: Attributes | None = None) -> Settings:
+        observer = self._observer(unit, attributes)
+        return Settings(self.tol, self.max_iter, self.random_state, observer)
 
-    def _minimize(self, objective: Objective, w: Array, unit: float = 1.0) -> Result:
-        """Run the solver. The documented objective is `unit` times the one given."""
-        result = resolve_solver(self.solver).minimize(objective, w, self._settings())
+    def _minimize(
+        self,
+        objective: Objective,
+        w: Array,
+        unit: float = 1.0,
+        attributes: Attributes | None = None,
+    ) -> Result:
+        """Run the solver. The documented objective is `unit` times the one given.
+
+        `attributes` maps parameters to the fitted attributes that prediction still lacks. Give it
+        for each run that yields the final model: those are the runs that callbacks see.
+        """
+        settings = self._settings(unit, attributes)
+        result = resolve_solver(self.solver).minimize(objective, w, settings)
+        self._show_final_gap(result.gap)
         result.value *= unit
         for name in result.history.keys() & {"objective", "full_objective"}:
             result.history[name] *= unit

@@ -164,8 +164,13 @@ class LinearClassifier(ClassifierMixin, SparseCoefMixin, LinearModel):
         problem = LogisticProblem(self, data, self._is_isotropic() and not l1_ratio / C)
         objective = problem.objective(C, l1_ratio)
         unit = C if np.isfinite(C) else 1.0
-        result = self._minimize(objective, problem.start(objective, earlier), unit)
-        self.coef_, self.intercept_ = problem.coefficients(objective.centred(result.w))
+
+        def attributes(w: Array) -> dict[str, Any]:
+            coef, intercept = problem.coefficients(objective.centred(w))
+            return {"coef_": coef, "intercept_": intercept}
+
+        result = self._minimize(objective, problem.start(objective, earlier), unit, attributes)
+        vars(self).update(attributes(result.w))
         return result, SEPARATED if objective.is_separated(result.w, result.value / unit) else None
 
     def decision_function(self, X: Any) -> Array:

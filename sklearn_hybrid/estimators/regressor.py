@@ -1,5 +1,6 @@
 """Penalised least squares, for every regressor."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -82,6 +83,24 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, LinearModel):
             groups = [slice(0, n_targets)]
 
         solutions: list[Solution] = []
+
+        def attributes(coef: Array, intercept: Array) -> dict[str, Any]:
+            if origin is not None:
+                coef = coef + origin if limits is None else np.clip(coef + origin, *limits)
+            if data.flat:
+                coef, intercept = coef[0], intercept[0]
+            return {"coef_": coef, "intercept_": intercept if design.intercept else 0.0}
+
+        def so_far(group: slice, center: Array, scale: Array, w: Array) -> dict[str, Any]:
+            # Targets whose turn has not come are predicted by their mean.
+            coef = np.zeros((n_targets, d))
+            intercept = standardise(targets, weights, design.intercept)[1]
+            for k, solution in enumerate(solutions):
+                coef[k], intercept[k] = solution.coef[0], solution.intercept[0]
+            table, bias = coordinates.to_coefficients(w)
+            coef[group], intercept[group] = table * scale[:, None], bias * scale + center
+            return attributes(coef, intercept)
+
         for group in groups:
             own, center, scale = standardise(targets[:, group], weights, design.intercept)
             shift = 0.0 if origin is None else origin[group.start]
@@ -94,7 +113,7 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, LinearModel):
                 w = coordinates.to_parameters(
                     earlier[0][group] / scale[:, None], (earlier[1][group] - center) / scale
                 )
-            result = self._minimize(objective, w, unit)
+            result = self._minimize(objective, w, unit, partial(so_far, group, center, scale))
             w = (
                 objective.minimum_norm(result.w, result.passes)
                 if objective.unpenalised
@@ -107,10 +126,7 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, LinearModel):
 
         coef = np.concatenate([solution.coef for solution in solutions])
         intercept = np.concatenate([solution.intercept for solution in solutions])
-        if origin is not None:
-            coef = coef + origin if limits is None else np.clip(coef + origin, *limits)
-        self.coef_ = coef[0] if data.flat else coef
-        self.intercept_ = (intercept[0] if data.flat else intercept) if design.intercept else 0.0
+        vars(self).update(attributes(coef, intercept))
         return solutions
 
     def predict(self, X: Any) -> Array:
