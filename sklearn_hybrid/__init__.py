@@ -1,16 +1,28 @@
 """Linear models and CRFs for scikit-learn, on one solver backend."""
 
-from . import solvers
+from . import metrics, scorers, solvers
+from .estimators.chain_crf import ChainCRF
 from .estimators.l1_map import L1MAPRegressor
 from .estimators.linear_regression import HybridLinearRegression
 from .estimators.logistic import HybridLogisticRegression
 from .images import minimize_energy
+from .sequences import WindowFeatures, encode_sequences, load_conll
+
+# sklearn-crfsuite's name, for scripts that import its package as a whole.
+CRF = ChainCRF
 
 __all__ = [
+    "CRF",
+    "ChainCRF",
     "HybridLinearRegression",
     "HybridLogisticRegression",
     "L1MAPRegressor",
+    "WindowFeatures",
+    "encode_sequences",
+    "load_conll",
+    "metrics",
     "minimize_energy",
+    "scorers",
     "solvers",
 ]
 

@@ -38,7 +38,7 @@ _DIGEST = _source_digest()
 
 def _compile(function: Kernel, **options: Any) -> Kernel:
     function.__qualname__ += f"_{_DIGEST}"
-    compiled = numba.njit(**_OPTIONS, **options)(function)
+    compiled = numba.njit(**(_OPTIONS | options))(function)
     # RuntimeError: no folder is writable, so the kernel is compiled in each process.
     with contextlib.suppress(RuntimeError, AttributeError):
         compiled.enable_caching()
@@ -56,6 +56,11 @@ def borrowing_kernel(function: Kernel) -> Kernel:
     numba cannot remove its atomic counting from branching loops that pass arrays to helpers.
     """
     return _compile(function, fastmath=_FAST, _nrt=False)
+
+
+def interpreter_kernel(function: Kernel) -> Kernel:
+    """Compile a `borrowing_kernel` that reads Python objects, and so keeps the GIL."""
+    return _compile(function, fastmath=False, nogil=False, _nrt=False)
 
 
 def exact_kernel(function: Kernel) -> Kernel:

@@ -5,6 +5,7 @@ remainder loop. Here tables are padded to a multiple of `LANES` columns, and `ze
 value of `n` lanes that supports ``+``, ``-`` and ``*``, with a like value or a number on the right.
 """
 
+import math
 import operator
 from typing import Any
 
@@ -20,6 +21,7 @@ LANES = 4
 _CACHE_LINE = 64
 _FLAGS = ("reassoc", "contract")
 _INDEX = ir.IntType(32)
+_REGISTER = ir.VectorType(ir.DoubleType(), LANES)
 
 
 def padded(n_columns: int) -> int:
@@ -27,11 +29,12 @@ def padded(n_columns: int) -> int:
     return -(-n_columns // LANES) * LANES
 
 
-def aligned_zeros(size: int) -> Array:
+def aligned_zeros(*shape: int) -> Array:
     """Return zeros that start on a cache line, so that no vector straddles two."""
+    size = math.prod(shape)
     buffer = np.zeros(size + _CACHE_LINE // 8)
     skip = -buffer.ctypes.data % _CACHE_LINE // 8
-    return buffer[skip : skip + size]
+    return buffer[skip : skip + size].reshape(shape)
 
 
 class _Lanes(types.Type):
@@ -42,20 +45,21 @@ class _Lanes(types.Type):
 
 @register_model(_Lanes)
 class _LanesModel(models.PrimitiveModel):
+    # An array of registers: LLVM breaks one long vector into scalars unless it has 2^k lanes.
     def __init__(self, manager: Any, lanes: _Lanes) -> None:
-        super().__init__(manager, lanes, ir.VectorType(ir.DoubleType(), lanes.count))
+        super().__init__(manager, lanes, ir.ArrayType(_REGISTER, lanes.count // LANES))
 
 
-def _spread(context: Any, builder: Any, value: Any, kind: Any, lanes: _Lanes) -> Any:
+def _registers(context: Any, builder: Any, value: Any, kind: Any, lanes: _Lanes) -> list[Any]:
     if isinstance(kind, _Lanes):
-        return value
-    empty = ir.Constant(context.get_value_type(lanes), None)
+        return cgutils.unpack_tuple(builder, value, lanes.count // LANES)
     number = context.cast(builder, value, kind, types.float64)
-    first = builder.insert_element(empty, number, _INDEX(0))
-    return builder.shuffle_vector(first, empty, ir.VectorType(_INDEX, lanes.count)(None))
+    first = builder.insert_element(_REGISTER(None), number, _INDEX(0))
+    spread = builder.shuffle_vector(first, first, ir.VectorType(_INDEX, LANES)(None))
+    return [spread] * (lanes.count // LANES)
 
 
-def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def _addresses(context: Any, builder: Any, signature: Any, args: Any) -> list[Any]:
     lanes, kind = signature.args[:2]
     table = context.make_array(kind)(context, builder, args[1])
     i, j = (context.cast(builder, args[k], signature.args[k], types.intp) for k in (2, 3))
@@ -63,7 +67,8 @@ def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         last = builder.add(j, j.type(lanes.count - 1))
         cgutils.get_item_pointer(context, builder, kind, table, [i, last], boundscheck=True)
     pointer = cgutils.get_item_pointer(context, builder, kind, table, [i, j])
-    return builder.bitcast(pointer, context.get_value_type(lanes).as_pointer())
+    first = builder.bitcast(pointer, _REGISTER.as_pointer())
+    return [builder.gep(first, [_INDEX(k)]) for k in range(lanes.count // LANES)]
 
 
 def _is_table(kind: Any) -> bool:
@@ -84,7 +89,8 @@ def load(context: Any, like: Any, table: Any, i: Any, j: Any) -> Any:
     """``table[i, j : j + len(like)]``."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, signature, args), align=8)
+        addresses = _addresses(context, builder, signature, args)
+        return cgutils.pack_array(builder, [builder.load(at, align=8) for at in addresses])
 
     return (like(like, table, i, j), generate) if _is_table(table) else None
 
@@ -94,7 +100,8 @@ def store(context: Any, vector: Any, table: Any, i: Any, j: Any) -> Any:
     """``table[i, j : j + len(vector)] = vector``."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        builder.store(args[0], _address(context, builder, signature, args), align=8)
+        for k, at in enumerate(_addresses(context, builder, signature, args)):
+            builder.store(builder.extract_value(args[0], k), at, align=8)
 
     return (types.void(vector, table, i, j), generate) if _is_table(table) else None
 
@@ -116,14 +123,17 @@ def _define(symbol: Any, combine: Any) -> None:
     @lower_builtin(symbol, _Lanes, types.Number)
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         lanes, other = signature.args
-        return combine(builder, args[0], _spread(context, builder, args[1], other, lanes))
+        left = _registers(context, builder, args[0], lanes, lanes)
+        pairs = zip(left, _registers(context, builder, args[1], other, lanes), strict=True)
+        return cgutils.pack_array(builder, [combine(builder, a, b) for a, b in pairs])
 
 
 def _reduction(combine: Any) -> Any:
     @intrinsic
     def apply(context: Any, vector: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            items = [builder.extract_element(args[0], _INDEX(k)) for k in range(vector.count)]
+            registers = _registers(context, builder, args[0], vector, vector)
+            items = [builder.extract_element(r, _INDEX(k)) for r in registers for k in range(LANES)]
             while len(items) > 1:
                 items = [*items[2:], combine(builder, items[0], items[1])]
             return items[0]

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .compiler import Array, helper, kernel
+from .compiler import Array, borrowing_kernel, helper
 from .lanes import LANES, load, store, zeros
 
 # Nodes summed at a time into a gradient: their features and residuals must stay in the cache.
@@ -56,13 +56,13 @@ def _add_product(A: Array, B: Array, C: Array, squared: bool) -> None:
         _add_columns(zeros(4), A, B, C, width - LANES, squared)
 
 
-@kernel
+@borrowing_kernel
 def add_dense_scores(X: Array, start: int, stop: int, weights: Array, scores: Array) -> None:
     """``scores[: stop - start] += X[start:stop] @ weights``."""
     _add_product(X[start:stop], weights, scores, False)
 
 
-@kernel
+@borrowing_kernel
 def add_dense_gradient(
     X: Array, start: int, stop: int, residuals: Array, squared: bool, gradient: Array
 ) -> None:
@@ -111,7 +111,7 @@ def _scatter(residual: Any, X: SparseNodes, i: int, squared: bool, out: Array, j
         )
 
 
-@kernel
+@borrowing_kernel
 def add_sparse_scores(X: SparseNodes, start: int, stop: int, weights: Array, scores: Array) -> None:
     """`add_dense_scores` for sparse features."""
     width = scores.shape[1]
@@ -127,7 +127,7 @@ def add_sparse_scores(X: SparseNodes, start: int, stop: int, weights: Array, sco
             scores[t, X.cell_labels[k]] += flat[X.cells[k]] * _value(X.cell_values, k, False)
 
 
-@kernel
+@borrowing_kernel
 def add_sparse_gradient(
     X: SparseNodes, start: int, stop: int, residuals: Array, squared: bool, gradient: Array
 ) -> None:
