@@ -3,6 +3,7 @@
 from . import metrics, scorers, solvers
 from .estimators.chain_crf import ChainCRF
 from .estimators.l1_map import L1MAPRegressor
+from .estimators.lattice_crf import LatticeCRF
 from .estimators.linear_regression import HybridLinearRegression
 from .estimators.logistic import HybridLogisticRegression
 from .images import minimize_energy
@@ -17,6 +18,7 @@ __all__ = [
     "HybridLinearRegression",
     "HybridLogisticRegression",
     "L1MAPRegressor",
+    "LatticeCRF",
     "WindowFeatures",
     "encode_sequences",
     "load_conll",

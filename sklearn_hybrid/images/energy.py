@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_scalar
 
 from ..kernels.compiler import Array, frozen
-from ..kernels.grid_energy import GridCosts, grid_links, total_energy
+from ..kernels.grid import grid_links
+from ..kernels.grid_energy import GridCosts, total_energy
 from .moves import SEARCHES, sweeps
 
 # A product of two costs, summed over any grid, stays finite.

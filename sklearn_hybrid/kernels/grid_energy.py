@@ -1,14 +1,11 @@
-"""The energy of a labelled four-connected grid, and moves that change one pixel.
-
-Pixels are numbered row by row. Edge ``2 p`` joins pixel ``p`` to the one below, edge ``2 p + 1``
-to the one on its right. Directions 0 to 3 are down, right, up and left, so ``d ^ 2`` reverses `d`.
-"""
+"""The energy of a labelled grid, and what single pixels can gain."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from .compiler import Array, borrowing_kernel, helper
+from .grid import edge_index, linked, neighbour
 
 # A gain under this share of the costs that it is made of may be rounding error, and could cycle.
 ROUNDING = 1e-14
@@ -29,33 +26,6 @@ class GridCosts(NamedTuple):
     width: int
 
 
-def grid_links(height: int, width: int) -> Array:
-    """Return, for each pixel, the bit mask of the directions in which it has a neighbour."""
-    links = np.full((height, width), 0b1111, np.uint8)
-    for d, border in enumerate((links[-1], links[:, -1], links[0], links[:, 0])):
-        border -= 1 << d
-    return links.ravel()
-
-
-@helper
-def linked(costs: GridCosts, p: int, d: int) -> bool:
-    """Whether pixel `p` has a neighbour in direction `d`."""
-    return (costs.links[np.uint64(p)] >> d) & 1 != 0
-
-
-@helper
-def neighbour(width: int, p: int, d: int) -> int:
-    """The pixel next to `p` in direction `d`."""
-    step = 1 if d & 1 else width
-    return p - step if d & 2 else p + step
-
-
-@helper
-def edge_index(p: int, q: int, d: int) -> int:
-    """The edge that leads from `p` to `q` in direction `d`."""
-    return 2 * (q if d & 2 else p) + (d & 1)
-
-
 @helper
 def edge_cost(costs: GridCosts, edge: int, d: int, a: int, b: int) -> float:
     """The cost of label `a` at the start of `edge`, taken in direction `d`, and `b` at its end."""
@@ -68,7 +38,7 @@ def mark_changed(costs: GridCosts, changed_at: Array, p: int, now: int) -> None:
     """Record that `p` changed its label, which also concerns its neighbours."""
     changed_at[p] = now
     for d in range(4):
-        if linked(costs, p, d):
+        if linked(costs.links, p, d):
             changed_at[neighbour(costs.width, p, d)] = now
 
 
@@ -79,7 +49,7 @@ def total_energy(costs: GridCosts, labels: Array) -> float:
     for p in range(len(labels)):
         energy += costs.unary[p, labels[p]]
         for d in range(2):
-            if linked(costs, p, d):
+            if linked(costs.links, p, d):
                 other = labels[neighbour(costs.width, p, d)]
                 energy += edge_cost(costs, 2 * p + d, d, labels[p], other)
     return energy
@@ -90,7 +60,7 @@ def _local_cost(costs: GridCosts, labels: Array, p: int, label: int) -> tuple[fl
     cost = costs.unary[p, label]
     size = abs(cost)
     for d in range(4):
-        if linked(costs, p, d):
+        if linked(costs.links, p, d):
             q = neighbour(costs.width, p, d)
             term = edge_cost(costs, edge_index(p, q, d), d, label, labels[q])
             cost += term
@@ -140,7 +110,7 @@ def mark_promising_swaps(
                 continue
             bound = costs.unary[p, a] - costs.unary[p, b]
             for d in range(4):
-                if linked(costs, p, d):
+                if linked(costs.links, p, d):
                     q = neighbour(costs.width, p, d)
                     edge, other = edge_index(p, q, d), labels[q]
                     present = edge_cost(costs, edge, d, a, other)

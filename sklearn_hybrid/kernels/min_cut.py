@@ -8,7 +8,8 @@ visited. When nothing can grow, the forest is the smallest source side of a mini
 import numpy as np
 
 from .compiler import Array, borrowing_kernel, helper
-from .grid_energy import GridCosts, linked, neighbour
+from .grid import linked, neighbour
+from .grid_energy import GridCosts
 from .move_graph import (
     CLOCK,
     FREE,
@@ -30,7 +31,7 @@ _CUT_OFF = 2**31 - 1  # the depth of a node with no path to a root
 @helper
 def _ring_slot(ring: Array, position: int) -> int:
     """The index of `position`, which has passed the end of `ring` at most once."""
-    return np.uint64(position - len(ring) if position >= len(ring) else position)
+    return position - len(ring) if position >= len(ring) else position
 
 
 @helper
@@ -56,7 +57,7 @@ def _pass_on(costs: GridCosts, network: Network, p: int, d: int) -> None:
     """Hand the excess or deficit of `p` to its neighbour, as far as the arcs allow."""
     nodes, residual = network.nodes, network.residual
     at, to = np.uint64(p), np.uint64(neighbour(costs.width, p, d))
-    if linked(costs, p, d) and nodes[to].parent != UNBUILT:
+    if linked(costs.links, p, d) and nodes[to].parent != UNBUILT:
         amount = min(max(nodes[at].excess, -residual[to, d ^ 2]), residual[at, d])
         residual[at, d] -= amount
         residual[to, d ^ 2] += amount
@@ -151,12 +152,12 @@ def _adopt(costs: GridCosts, network: Network, n_orphans: int) -> int:
     head = work = 0
     while n_orphans:
         p = np.int64(orphans[head])
-        head = np.int64(_ring_slot(orphans, head + 1))
+        head = _ring_slot(orphans, head + 1)
         n_orphans -= 1
         work += 1
         parent, lowest = FREE, _CUT_OFF
         for d in range(4):
-            if linked(costs, p, d):
+            if linked(costs.links, p, d):
                 q = neighbour(costs.width, p, d)
                 if nodes[np.uint64(q)].parent <= ROOT and residual[np.uint64(q), d ^ 2] > 0.0:
                     depth = _checked_depth(network, costs.width, q, now)
@@ -168,7 +169,7 @@ def _adopt(costs: GridCosts, network: Network, n_orphans: int) -> int:
             node.checked_at, node.depth = now, lowest + 1
             continue
         for d in range(4):
-            if linked(costs, p, d):
+            if linked(costs.links, p, d):
                 q = neighbour(costs.width, p, d)
                 other = nodes[np.uint64(q)]
                 if other.parent <= ORPHAN and residual[np.uint64(q), d ^ 2] > 0.0:

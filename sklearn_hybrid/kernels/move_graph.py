@@ -9,20 +9,13 @@ leaves excess only where labels have changed since. So only those pixels are see
 the network is built when the search reaches it.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .compiler import Array, borrowing_kernel, helper
-from .grid_energy import (
-    ROUNDING,
-    GridCosts,
-    edge_cost,
-    edge_index,
-    linked,
-    mark_changed,
-    neighbour,
-)
+from .grid import edge_index, linked, neighbour
+from .grid_energy import ROUNDING, GridCosts, edge_cost, mark_changed
 
 # A node's `parent` is a direction, or one of these. Up to ORPHAN it is on the source side.
 ROOT, ORPHAN, FREE, UNBUILT = 4, 5, 6, 7
@@ -53,7 +46,7 @@ class Move(NamedTuple):
 class Network(NamedTuple):
     """A residual network and the state of the search in it. Between moves no node is built."""
 
-    nodes: Array
+    nodes: Any  # an array of records
     residual: Array  # (n_pixels, 4): what can still flow out in each direction
     built: Array
     queue: Array  # a ring of the nodes whose arcs are still to be searched
@@ -87,7 +80,7 @@ def _write_arcs(costs: GridCosts, move: Move, network: Network, p: int) -> float
     excess = 0.0
     for d in range(4):
         residual = 0.0
-        if linked(costs, p, d):
+        if linked(costs.links, p, d):
             q = neighbour(costs.width, p, d)
             edge = edge_index(p, q, d)
             other = np.uint64(move.labels[np.uint64(q)])
@@ -159,7 +152,7 @@ def _lowers_energy(costs: GridCosts, move: Move, network: Network, built: Array)
         gain += term
         size += abs(term)
         for d in range(4):
-            if linked(costs, p, d):
+            if linked(costs.links, p, d):
                 q = neighbour(costs.width, p, d)
                 was, will = move.labels[q], _chosen_label(move, network, q)
                 if d < 2 or was == will:  # an edge between two changed pixels counts once
@@ -182,7 +175,7 @@ def finish_move(
         for p in built:
             for d in range(2):
                 q = neighbour(costs.width, p, d)
-                if linked(costs, p, d) and nodes[q].parent != UNBUILT:
+                if linked(costs.links, p, d) and nodes[q].parent != UNBUILT:
                     move.flows[2 * p + d] = 0.5 * (residual[q, d ^ 2] - residual[p, d])
     improved = _lowers_energy(costs, move, network, built)
     for p in built:

@@ -1,0 +1,122 @@
+"""Scores, marginals and the best labelling of one image.
+
+Long loops run in blocks, so that Ctrl-C is noticed.
+"""
+
+import heapq
+import itertools
+import math
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from ..kernels import belief_propagation as bp
+from ..kernels.compiler import Array
+from ..kernels.lanes import padded
+from ..kernels.lattice_scores import PixelGrid, ScoreTables, add_gradient, write_scores
+from ..kernels.memory import physical_memory
+from .energy import grid_costs, search
+
+# Table entries in one compiled call, about a tenth of a second.
+_ENTRIES_PER_CALL = 2**23
+# Sweeps after which belief propagation gives up. Late ones are cheap: few pixels have news.
+MAX_SWEEPS = 2000
+# The relative change under which a message of a prediction counts as settled.
+_MARGINAL_TOL = 1e-6
+
+
+def check_memory(sizes: Iterable[int], n_labels: int, n_threads: int) -> None:
+    """Refuse images, of `sizes` pixels, whose tables and messages cannot be held."""
+    largest = heapq.nlargest(n_threads, sizes)
+    needed = 8.0 * (3 * padded(n_labels) + 5 * n_labels) * sum(largest)
+    if needed > physical_memory():
+        raise MemoryError(
+            f"Inference with {n_labels:,} labels on {largest[0]:,} pixels needs about "
+            f"{needed / 1e9:,.1f} GB, which is too much. Use fewer labels or smaller images."
+        )
+
+
+def blocks(start: int, stop: int, entries_per_pixel: int) -> Iterator[tuple[int, int]]:
+    """Cut a range of pixels into ranges for one call each."""
+    return itertools.pairwise(
+        [*range(start, stop, _ENTRIES_PER_CALL // entries_per_pixel + 1), stop]
+    )
+
+
+def pad_labels(weights: Array) -> Array:
+    """Return weights of shape (2, n_features + 1, n_labels) in the form that kernels take."""
+    table = np.zeros((*weights.shape[:2], padded(weights.shape[2])))
+    table[..., : weights.shape[2]] = weights
+    return table
+
+
+def score_tables(
+    grid: PixelGrid, centre: Array, weights: Array, start: int, stop: int
+) -> ScoreTables:
+    """Return the scores of pixels `start` to `stop` and of their edges, given padded `weights`."""
+    size, width = stop - start, weights.shape[2]
+    tables = ScoreTables(np.empty((size, width)), np.empty((2 * size, width)), start)
+    for block in blocks(start, stop, weights.size // 4):
+        write_scores(grid, centre, weights, tables, *block)
+    return tables
+
+
+def add_feature_sums(
+    grid: PixelGrid, centre: Array, tables: ScoreTables, squared: bool, out: Array
+) -> None:
+    """Add to `out` the transpose of `score_tables` applied to `tables`."""
+    for block in blocks(tables.first, tables.first + len(tables.nodes), out.size // 4):
+        add_gradient(grid, centre, tables, *block, squared, out)
+
+
+class Propagation:
+    """Belief propagation on one image. It starts from uniform messages and keeps the latest."""
+
+    def __init__(self, grid: PixelGrid, n_labels: int, tol: float) -> None:
+        self.n_pixels, self.n_labels, self.tol = len(grid.links), n_labels, tol
+        self.state = bp.Messages(
+            np.full((self.n_pixels, 4, n_labels), 1.0 / n_labels),
+            np.empty(self.n_pixels, np.uint8),
+            np.empty((3, n_labels)),
+            grid.links,
+            grid.width,
+        )
+        self.blocks = list(blocks(0, self.n_pixels, n_labels))
+        self.converged = False
+
+    def run(self, tables: ScoreTables) -> float:
+        """Replace scores by beliefs. Return log Z, less the sum of each pixel's largest score."""
+        for start, stop in self.blocks:
+            edges = tables.edges[2 * start : 2 * stop]
+            bp.scores_to_potentials(tables.nodes[start:stop], edges, self.n_labels)
+        self.state.news.fill(bp.FORWARD | bp.BACKWARD)
+        quiet = 0
+        for number in range(MAX_SWEEPS):
+            moved = sum(bp.sweep(self.state, tables, number, *b, self.tol) for b in self.blocks)
+            quiet = 0 if moved else quiet + 1
+            self.converged = quiet == 2
+            if self.converged:
+                break
+        log_z = sum(bp.potentials_to_beliefs(self.state, tables, *b) for b in self.blocks)
+        # Each missing neighbour along the border has counted as a uniform message.
+        perimeter = 2 * (self.state.width + self.n_pixels // self.state.width)
+        return log_z + perimeter * math.log(self.n_labels)
+
+
+def _whole_image(grid: PixelGrid, weights: Array) -> ScoreTables:
+    return score_tables(grid, np.zeros(grid.pixels.shape[1]), weights, 0, len(grid.links))
+
+
+def marginals(grid: PixelGrid, weights: Array, n_labels: int) -> tuple[Array, bool]:
+    """Return each pixel's beliefs, and whether the messages settled."""
+    tables, propagation = _whole_image(grid, weights), Propagation(grid, n_labels, _MARGINAL_TOL)
+    propagation.run(tables)
+    return tables.nodes[:, :n_labels], propagation.converged
+
+
+def decode(grid: PixelGrid, weights: Array, n_labels: int, method: str) -> Array:
+    """Return a label image of high score, by that `method` of energy minimisation."""
+    nodes, edges, _ = _whole_image(grid, weights)
+    unary = -nodes[:, :n_labels].reshape(-1, grid.width, n_labels)
+    costs = grid_costs(unary, -np.eye(n_labels), edges[:, :n_labels])
+    return search(costs, unary.argmin(axis=2), method).labels
