@@ -14,6 +14,7 @@ from typing import Any
 
 import numba
 import numpy as np
+from numba.core.caching import IndexDataCacheFile
 from numba.extending import overload
 from numpy.typing import NDArray
 
@@ -36,12 +37,37 @@ def _source_digest() -> str:
 _DIGEST = _source_digest()
 
 
+class _SignatureFiles:
+    """Stands in for a kernel's cache files, with an index for each signature.
+
+    numba numbers the entries of one shared index. Two processes that store different signatures at
+    the same moment take the same number, and one signature then loads the other's code.
+    """
+
+    def __init__(self, shared: IndexDataCacheFile) -> None:
+        self._shared = shared
+
+    def _files(self, key: Any) -> IndexDataCacheFile:
+        shared, digest = self._shared, hashlib.sha256(repr(key).encode()).hexdigest()[:12]
+        name = f"{Path(shared._index_name).stem}.{digest}"
+        return IndexDataCacheFile(shared._cache_path, name, shared._source_stamp)
+
+    def load(self, key: Any) -> Any:
+        return self._files(key).load(key)
+
+    def save(self, key: Any, data: Any) -> None:
+        # A full disk costs only the time to compile again.
+        with contextlib.suppress(OSError):
+            self._files(key).save(key, data)
+
+
 def _compile(function: Kernel, **options: Any) -> Kernel:
     function.__qualname__ += f"_{_DIGEST}"
     compiled = numba.njit(**(_OPTIONS | options))(function)
     # RuntimeError: no folder is writable, so the kernel is compiled in each process.
     with contextlib.suppress(RuntimeError, AttributeError):
         compiled.enable_caching()
+        compiled._cache._cache_file = _SignatureFiles(compiled._cache._cache_file)
     return compiled
 
 
