@@ -98,7 +98,8 @@ class _PenaltyName:
         if model is None:
             return self
         given = vars(model)["penalty"]
-        return "l1" if given == "auto" and model._is_pure_l1() else given
+        is_auto = isinstance(given, str) and given == "auto"
+        return "l1" if is_auto and model._is_pure_l1() else given
 
     def __set__(self, model: Any, value: Any) -> None:
         vars(model)["penalty"] = value
@@ -171,6 +172,8 @@ class LinearClassifier(ClassifierMixin, SparseCoefMixin, LinearModel):
 
         result = self._minimize(objective, problem.start(objective, earlier), unit, attributes)
         vars(self).update(attributes(result.w))
+        shift = result.w - objective.centred(result.w)
+        result.history["objective"][-1:] -= 0.5 * unit * (objective.penalty.l2 @ shift**2)
         return result, SEPARATED if objective.is_separated(result.w, result.value / unit) else None
 
     def decision_function(self, X: Any) -> Array:

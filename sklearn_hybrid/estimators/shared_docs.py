@@ -40,7 +40,8 @@ warm_start : bool, default=False
     "input_attributes": """\
 history_ : dict of ndarray
     "objective", "passes", "seconds", "batch_size" and "step" at each iteration of the last run.
-    The objective on a partial batch is an estimate.
+    The objective on a partial batch is an estimate. Targets that share a run are each scaled to
+    about unit variance.
 n_features_in_ : int
 feature_names_in_ : ndarray of shape (n_features_in_,)
     Set when X has column names that are all strings.""",

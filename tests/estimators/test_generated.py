@@ -1,0 +1,29 @@
+"""On generated problems the default fit is within 1e-6 of the optimum, with no warning.
+
+Separable classes have no optimum, and get their warning. SKLEARN_HYBRID_CASES sets the count.
+"""
+
+import os
+import warnings
+
+import numpy as np
+import pytest
+
+from tests.estimators.generated import generate
+from tests.estimators.reference import Reference
+
+CASES = int(os.environ.get("SKLEARN_HYBRID_CASES", "150"))
+
+
+@pytest.mark.parametrize("seed", range(CASES))
+def test_the_default_fit_is_optimal(seed):
+    model, X, y, weights = generate(seed, every_storage=CASES > 1000)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.filterwarnings("always", "The classes are perfectly separable")
+        model.fit(X, y, weights)
+    assert np.isfinite(model.coef_).all()
+    if caught:
+        assert len(caught) == 1
+        assert model.score(X, y, weights) == 1.0
+    else:
+        assert Reference(model, X, y, weights).gap(model) <= 1e-6
