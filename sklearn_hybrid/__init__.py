@@ -1,12 +1,13 @@
 """Linear models and CRFs for scikit-learn, on one solver backend."""
 
-from . import metrics, scorers, solvers
+from . import metrics, operators, scorers, solvers
 from .estimators.chain_crf import ChainCRF
 from .estimators.l1_map import L1MAPRegressor
 from .estimators.lattice_crf import LatticeCRF
 from .estimators.linear_regression import HybridLinearRegression
 from .estimators.logistic import HybridLogisticRegression
 from .images import minimize_energy
+from .optimize import minimize
 from .sequences import WindowFeatures, encode_sequences, load_conll
 
 # sklearn-crfsuite's name, for scripts that import its package as a whole.
@@ -23,7 +24,9 @@ __all__ = [
     "encode_sequences",
     "load_conll",
     "metrics",
+    "minimize",
     "minimize_energy",
+    "operators",
     "scorers",
     "solvers",
 ]

@@ -61,12 +61,18 @@ class Objective(ABC):
         Whether the loss is a sum of squares.
     caution : float
         The margin on a gap that is estimated from progress alone.
+    threaded_blas : bool
+        Whether the loss runs on BLAS's own threads, which solvers otherwise switch off.
+    passes : float or None
+        How often the data has been read, if the objective counts that itself.
     """
 
     run_length = 1
     convex = True
     quadratic = False
     caution = 30.0
+    threaded_blas = False
+    passes: float | None = None
 
     def __init__(
         self, n_examples: int, penalty: Penalty, null_value: float, n_threads: int = 1
@@ -148,6 +154,14 @@ class Objective(ABC):
         flat = H.diagonal() == 0.0
         H[flat, flat] = 1.0
         return CholeskyMetric(H, noise)
+
+    def gap_unit(self, value: float) -> float:
+        """Return what a gap is relative to, where the objective is `value`."""
+        return max(abs(value), 1e-10 * self.null_value, 1e-300)
+
+    def audit_budget(self, work: float) -> float:
+        """Return what a Hessian that confirms convergence may cost, after `work` passes."""
+        return max(200.0, work)
 
     def gap_bound(self, w: Array, value: float, gradient: Array) -> float:
         """Return a bound on ``f(w) - f*``, given the full value and the smooth gradient."""

@@ -45,6 +45,14 @@ class MiniBatches(Protocol):
         """
 
 
+def _apply_operator(state: Stepper, penalty: Penalty, before: Array, factor: float) -> None:
+    # An operator has the right fixed points only if all parameters take steps at one rate.
+    rate = 1.0 / (1.0 / state.rate).mean()
+    w = penalty.prox(before + rate / state.rate * (state.w - before), np.full(1, factor * rate))
+    state.total[:] += w - state.w
+    state.w[:] = w
+
+
 class ExampleBatches:
     """Mini-batches of any objective, with one call of it a step."""
 
@@ -86,12 +94,13 @@ class ExampleBatches:
             batches, table = self._memory
             state.anchor[:] = table.sum(axis=0)
         for step, k in enumerate(rng.permutation(self.n_steps)):
-            change = self.loss_gradient(state.w.copy(), batches[k])[1]
+            here = state.w.copy()
+            change = self.loss_gradient(here, batches[k])[1]
             if reduce:
                 change -= self.loss_gradient(w, batches[k])[1] if table is None else table[k]
             update_all(state, self.n_steps * change, now + step, factors[step])
             if penalty.operator is not None:
-                state.w[:] = penalty.prox(state.w, np.full(1, factors[step] * state.rate.mean()))
+                _apply_operator(state, penalty, here, factors[step])
             if table is not None:
                 table[k] += change
                 state.anchor[:] += change

@@ -16,7 +16,10 @@ class Operator(Protocol):
         """Return ``h(w)`` for a feasible `w`; zero for a constraint."""
 
     def prox(self, v: Array, step: float) -> Array:
-        """Return the minimiser of ``h(w) + |w - v|² / (2 step)``."""
+        """Return the minimiser of ``h(w) + |w - v|² / (2 step)``.
+
+        A `step` of zero asks for the feasible point nearest to `v`.
+        """
 
 
 class Penalty:

@@ -1,5 +1,6 @@
 """What all solvers share: their settings, their result, and the points that they visit."""
 
+import contextlib
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -14,6 +15,10 @@ from ..kernels import vectors
 from ..kernels.compiler import Array
 from ..kernels.threads import serial_blas
 from ..objectives.base import Batch, Objective
+
+
+class NotFiniteError(ValueError):
+    """A run cannot start where it was asked to."""
 
 
 class Point(NamedTuple):
@@ -99,7 +104,7 @@ class Problem:
     def start(self, w: Array, batch: Batch = None) -> Point:
         point = self.evaluate(self.penalty.project(w), batch)
         if math.isinf(point.value):
-            raise ValueError(
+            raise NotFiniteError(
                 "The objective or its gradient is not finite at the starting point. Look for NaN, "
                 "infinity or values near the limits of float64 in the input."
             )
@@ -133,8 +138,9 @@ class Solver(BaseEstimator, ABC):
 
     def minimize(self, objective: Objective, w: Array, settings: Settings) -> Result:
         """Minimise `objective` from `w`, which is not changed."""
+        blas = contextlib.nullcontext() if objective.threaded_blas else serial_blas
         # Trial steps may overflow; the line search rejects them.
-        with serial_blas, np.errstate(all="ignore"):
+        with blas, np.errstate(all="ignore"):
             return self._run(Problem(objective), w, settings)
 
     @abstractmethod

@@ -50,7 +50,7 @@ class Gradient(Direction):
 
     def learn(self, old: Point, new: Point, length: float) -> None:
         assert self._current is not None
-        self._length *= _STRETCH[self.accelerated] if length == 1.0 else length
+        self._length *= _STRETCH[self.accelerated] if length == 1.0 else min(length, 1e6)
         uphill = float((old.w - new.w) @ ((new.w - self._current.w) / self._inverse)) > 0.0
         self._streak = 0 if uphill else self._streak + 1
 

@@ -21,12 +21,16 @@ class History:
     def record(self, point: Point, batch_size: int, step: float, gap: float) -> bool:
         """Return whether the observer asks to stop."""
         now = time.perf_counter()
-        entry = (point.value, self.problem.passes, now - self.started, batch_size, step)
+        objective = self.problem.objective
+        counted = objective.passes
+        passes = self.problem.passes if counted is None else counted
+        entry = (point.value, passes, now - self.started, batch_size, step)
         self.entries.append(entry)
         if self.monitor:
             whole = point.batch is None
-            full = point if whole else Problem(self.problem.objective).evaluate(point.w.copy())
+            full = point if whole else Problem(objective).evaluate(point.w.copy())
             self.full_values.append(full.value)
+            objective.passes = counted
         stop = self.observer is not None and self.observer(Progress(point.w, *entry, gap))
         self.started += time.perf_counter() - now
         return bool(stop)

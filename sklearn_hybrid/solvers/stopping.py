@@ -11,8 +11,6 @@ from .direction import Auditor, Step
 
 # How far a faithful Newton decrement may understate the gap. It is 2 on separable classes.
 _NEWTON_MARGIN = 4.0
-# An audit that costs more passes than this, and more than the run so far, is out of reach.
-_AUDIT_LIMIT = 200.0
 # A duality gap is first-order in the gradient, so rounding can keep it up. It is given up on when
 # it has not improved this many times, or when the decrement is this far under the threshold.
 _PATIENCE, _HOPELESS = 10, 1e-12
@@ -31,9 +29,6 @@ class Stopping:
         self._waited = self._unimproved = 0
         self._best_bound = math.inf
 
-    def _unit(self, point: Point) -> float:
-        return max(abs(point.value), 1e-10 * self.problem.objective.null_value, 1e-300)
-
     def _recent_progress(self) -> float:
         window = max(5, len(self._values) // 8)
         if len(self._values) <= window:
@@ -45,7 +40,8 @@ class Stopping:
 
         `stalled` says that the solver can make no more progress.
         """
-        objective, unit = self.problem.objective, self._unit(point)
+        objective = self.problem.objective
+        unit = objective.gap_unit(point.value)
         self._values.append(point.value)
         decrement = max(step.decrement, 0.0) / unit
         self.gap = (_NEWTON_MARGIN if step.faithful else self._margin) * decrement
@@ -63,7 +59,7 @@ class Stopping:
             return self.gap <= self.tol, None
 
         cost = self.auditor.audit_cost(point)
-        if cost > max(_AUDIT_LIMIT, self.problem.work):
+        if cost > objective.audit_budget(self.problem.work):
             progress = 0.0 if stalled else self._recent_progress() / unit
             self.gap = min(bound, objective.caution * max(decrement, progress))
             return self.gap <= self.tol, None

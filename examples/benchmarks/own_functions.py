@@ -1,0 +1,126 @@
+"""Time `minimize` against scipy.optimize.minimize, at equal accuracy.
+
+Each contender gets the loosest power of ten as `tol` that brings it within a gap of 1e-8, relative
+to the optimum or to 1, whichever is larger. Name cases on the command line to run only those.
+"""
+
+import functools
+import sys
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from harness import best_time, machine, show_seconds
+from scipy import optimize, special
+from sklearn.datasets import load_breast_cancer
+
+from sklearn_hybrid import minimize
+
+GAP = 1e-8
+UNLIMITED = {"L-BFGS-B": {"maxfun": 10**7, "maxiter": 10**5}, "TNC": {"maxfun": 10**5}}
+
+
+class Case(NamedTuple):
+    fun: Callable[..., Any]
+    x0: np.ndarray
+    given: dict[str, Any]  # what both libraries are told
+    methods: tuple[str, ...]
+    ours: dict[str, Any] | None = None  # what only ours can use
+
+
+def rosenbrock(n: int, methods: tuple[str, ...], **given: Any) -> Case:
+    return Case(optimize.rosen, np.zeros(n), given, methods)
+
+
+def logistic(X: np.ndarray, y: np.ndarray, methods: tuple[str, ...], **given: Any) -> Case:
+    signed = X * (2.0 * y - 1.0)[:, None]
+
+    def fun(w: np.ndarray, rows: np.ndarray | None = None) -> tuple[float, np.ndarray]:
+        A = signed if rows is None or len(rows) == len(X) else signed[rows]
+        margins, share = A @ w, len(A) / len(X)
+        value = 0.5 * share * (w @ w) - special.log_expit(margins).sum()
+        return value, share * w - special.expit(-margins) @ A
+
+    ours = {"n_samples": len(X)} if len(X) > 10_000 else None
+    return Case(fun, np.zeros(X.shape[1]), {"jac": True, **given}, methods, ours)
+
+
+def cancer(scaled: bool, methods: tuple[str, ...], **given: Any) -> Case:
+    X, y = load_breast_cancer(return_X_y=True)
+    return logistic((X - X.mean(0)) / X.std(0) if scaled else X, y, methods, **given)
+
+
+def tall() -> Case:
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((100_000, 50)) @ rng.standard_normal((50, 50)) / 7.0
+    y = X @ rng.standard_normal(50) > rng.logistic(size=len(X))
+    return logistic(X, y, ("L-BFGS-B", "BFGS"))
+
+
+def denoising(n: int, **given: Any) -> Case:
+    signal = np.sin(np.arange(n) / 100.0) + np.random.default_rng(0).standard_normal(n) / 3.0
+
+    def fun(w: np.ndarray) -> tuple[float, np.ndarray]:
+        jumps, gradient = np.diff(w), w - signal
+        smoothed = np.sqrt(jumps * jumps + 0.01)
+        value, pull = 0.5 * np.square(gradient).sum() + smoothed.sum(), jumps / smoothed
+        gradient[1:] += pull
+        gradient[:-1] -= pull
+        return value, gradient
+
+    return Case(fun, np.zeros(n), {"jac": True, **given}, ("L-BFGS-B", "TNC" if given else "CG"))
+
+
+SMALL, BOUNDED = ("L-BFGS-B", "BFGS", "SLSQP", "TNC"), ("L-BFGS-B", "SLSQP", "TNC")
+CASES: dict[str, Callable[[], Case]] = {
+    "rosenbrock-2": lambda: rosenbrock(2, SMALL, jac=optimize.rosen_der),
+    "rosenbrock-10-no-gradient": lambda: rosenbrock(10, SMALL),
+    "rosenbrock-100": lambda: rosenbrock(100, SMALL, jac=optimize.rosen_der),
+    "rosenbrock-100-hessian": lambda: rosenbrock(
+        100, ("Newton-CG", "trust-exact"), jac=optimize.rosen_der, hess=optimize.rosen_hess
+    ),
+    "logistic-30": lambda: cancer(True, SMALL),
+    "logistic-30-raw": lambda: cancer(False, SMALL),
+    "logistic-30-bounds": lambda: cancer(True, BOUNDED, bounds=optimize.Bounds(-0.5, 0.5)),
+    "logistic-50-tall": tall,
+    "denoising-1000": lambda: denoising(1000),
+    "denoising-100000": lambda: denoising(100_000),
+    "denoising-20000-bounds": lambda: denoising(20_000, bounds=optimize.Bounds(-0.8, 0.8)),
+}
+
+
+def race(call: Callable[..., Any], target: float) -> tuple[float, int]:
+    """Return the seconds and the calls of the function at the loosest `tol` that is enough."""
+    for tol in 10.0 ** -np.arange(0, 17):
+        result = call(tol=tol)
+        if result.fun <= target:
+            return best_time(functools.partial(call, tol=tol), budget=0.2), result.nfev
+    return np.inf, 0
+
+
+def main() -> None:
+    warnings.simplefilter("ignore")
+    print(machine("numpy", "scipy"))
+    print("| Case | `minimize` | calls | Fastest SciPy method | calls | Ratio | Ratio to L-BFGS-B |")
+    for name in sys.argv[1:] or CASES:
+        fun, x0, given, methods, ours = CASES[name]()
+        best = minimize(fun, x0, tol=1e-14, **given).fun
+        target = best + GAP * max(abs(best), 1.0)
+        seconds, calls = race(functools.partial(minimize, fun, x0, **given, **ours or {}), target)
+        peer = functools.partial(optimize.minimize, fun, x0, **given)
+        peers = {
+            method: race(functools.partial(peer, method=method, options=UNLIMITED.get(method)), target)
+            for method in ("L-BFGS-B", *(m for m in methods if m != "L-BFGS-B"))
+        }
+        method = min(peers, key=peers.__getitem__)
+        print(
+            f"| {name} | {show_seconds(seconds)} | {calls} | {method} "
+            f"{show_seconds(peers[method][0])} | {peers[method][1]} | "
+            f"{peers[method][0] / seconds:.2f} | {peers['L-BFGS-B'][0] / seconds:.2f} |",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()
