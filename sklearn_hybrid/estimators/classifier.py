@@ -147,7 +147,8 @@ class LinearClassifier(ClassifierMixin, SparseCoefMixin, LinearModel):
                 f"{type(self).__name__} needs samples of at least 2 classes with positive weight, "
                 f"but the data has {found}."
             )
-        return ClassificationData(self._design(X, weights), labels, weights)
+        design = self._design(X, weights, len(self.classes_) if len(self.classes_) > 2 else 1)
+        return ClassificationData(design, labels, weights)
 
     def _class_weights(self, labels: Array, weights: Array) -> Array:
         if isinstance(self.class_weight, str):

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import sparse
 from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.metadata_routing import UNUSED
 
 from ..kernels.compiler import Array
 from ..solvers.base import Solver
@@ -121,6 +122,7 @@ class L1MAPRegressor(SparseRegressor):
         "prior_scale": [_POSITIVE, None],
         "noise_variance": [_POSITIVE, None],
     }
+    __metadata_request__fit: ClassVar[dict[str, Any]] = {"check_input": UNUSED}
 
     def __init__(
         self,
@@ -157,7 +159,7 @@ class L1MAPRegressor(SparseRegressor):
         return (self.noise_variance or 1.0) / (total_weight * self.prior_scale)
 
     @fit_method
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         """Fit the model.
 
         Parameters
@@ -165,6 +167,8 @@ class L1MAPRegressor(SparseRegressor):
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
         y : array-like of shape (n_samples,) or (n_samples, n_targets)
         sample_weight : array-like of shape (n_samples,), default=None
+        check_input : bool, default=True
+            Accepted so that scikit-learn scripts run. The input is always checked.
 
         Returns
         -------

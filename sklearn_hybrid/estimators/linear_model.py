@@ -9,6 +9,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from ..kernels.compiler import Array
+from ..kernels.memory import physical_memory
 from ..kernels.threads import serial_blas, thread_count
 from ..objectives.design import Design
 from ..objectives.linear import MAX_DENSE_SIZE
@@ -19,6 +20,8 @@ from .inputs import check_features, per_feature
 
 # Under this many features the row space saves less than it costs to set up.
 _WIDE = 128
+# What a fit holds for each coefficient and each score, and what a solver adds for each parameter.
+_BYTES_PER_VALUE, _SOLVER_BYTES = 32, 160
 
 
 class Coordinates:
@@ -78,7 +81,18 @@ class LinearModel(SolverEstimator):
     coef_: Any
     intercept_: Any
 
-    def _design(self, X: Any, weights: Array) -> Design:
+    def _design(self, X: Any, weights: Array, width: int) -> Design:
+        """`width` is the number of targets or classes."""
+        (n_rows, n_features), is_sparse = X.shape, sparse.issparse(X)
+        # Wide, dense data is fitted in the space of its rows where the penalty allows it.
+        n_solved = n_features if is_sparse else min(n_rows, n_features)
+        needed = width * (_BYTES_PER_VALUE * (n_rows + n_features) + _SOLVER_BYTES * n_solved)
+        if needed > physical_memory():
+            raise MemoryError(
+                f"A model of {width:,} x {n_features:,} coefficients on {n_rows:,} rows needs "
+                f"about {needed / 1e9:,.1f} GB to fit, which is more than this machine has. Use "
+                "fewer features, classes or targets."
+            )
         return Design(X, thread_count(self.n_jobs)).for_training(weights, bool(self.fit_intercept))
 
     def _is_isotropic(self) -> bool:

@@ -55,7 +55,9 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, LinearModel):
         X = check_features(self, X, reset=True)
         y = check_targets(self, y, X.shape[0])
         weights = check_weights(sample_weight, X)
-        return RegressionData(self._design(X, weights), y.reshape(len(y), -1), weights, y.ndim == 1)
+        targets = y.reshape(len(y), -1)
+        design = self._design(X, weights, targets.shape[1])
+        return RegressionData(design, targets, weights, y.ndim == 1)
 
     def _solve(
         self, data: RegressionData, l2: Array, l1: float, unit: float, origin: Array | None = None

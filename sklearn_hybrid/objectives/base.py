@@ -59,6 +59,8 @@ class Objective(ABC):
         Whether the loss is convex and never negative, which gives a duality gap.
     quadratic : bool
         Whether the loss is a sum of squares.
+    tiny : bool
+        Whether a pass is lost in the overhead, so that more accuracy is free.
     caution : float
         The margin on a gap that is estimated from progress alone.
     threaded_blas : bool
@@ -70,6 +72,7 @@ class Objective(ABC):
     run_length = 1
     convex = True
     quadratic = False
+    tiny = False
     caution = 30.0
     threaded_blas = False
     passes: float | None = None

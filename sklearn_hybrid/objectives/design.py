@@ -122,6 +122,7 @@ class Design:
         moments.count_entries(self.storage, rows, 0, size, counts)
         total = (weights if sample is None else weights[sample]).sum() or 1.0
         sums, squares = self._raw_moments(weights, sample)
+        estimated = center is None
         if center is None:
             center = np.where(counts >= _CENTERED_DENSITY * size, sums / total, 0.0)
         self.shifted, self.center = np.flatnonzero(center), center
@@ -135,6 +136,10 @@ class Design:
             stored = np.zeros(self.n_features)
             stored[offset] = center[offset]
             self.storage = self.storage._replace(center=stored)
+            if estimated:
+                # A second pass removes the rounding of the first, so a constant column is zero.
+                center[offset] += self._raw_moments(weights, sample)[0, offset] / total
+                stored[offset] = center[offset]
             self.shifted = np.setdiff1d(self.shifted, offset)
         self.shift = center[self.shifted]
 

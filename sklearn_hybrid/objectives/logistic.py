@@ -23,10 +23,13 @@ from .penalties import Penalty
 
 # Separable classes have no optimum. The fit ends when this share of the null loss is left.
 _SEPARATED_LOSS = 1e-6
+# The curvature takes a row's own class to be at least this likely. A row far on the wrong side
+# would otherwise have a slope without curvature, and so an endless Newton step.
+_LEAST_PROBABILITY = 1e-5
 
 
 def _bernoulli_variance(residuals: Array, weights: Array) -> Array:
-    size = np.abs(residuals)
+    size = (1.0 - _LEAST_PROBABILITY) * np.abs(residuals)
     variance = size - size * size
     return weights * (variance[:, 0] if size.shape[1] == 1 else variance.sum(axis=1))
 
@@ -128,7 +131,7 @@ class MultinomialObjective(LogisticObjective):
         chosen = slice(None) if batch is None else batch
         known = self._probabilities
         if known is None or known[0] is not w or known[1] is not batch:
-            P = self.residuals(w, batch).reshape(-1, self.width)[chosen].copy()
+            P = self.residuals(w, batch).reshape(-1, self.width)[chosen] * (1.0 - _LEAST_PROBABILITY)
             P[np.arange(len(P)), self.labels[chosen]] += 1.0
             known = self._probabilities = (w, batch, P)
         return known[2], self.weights[chosen]

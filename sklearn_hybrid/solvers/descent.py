@@ -47,6 +47,8 @@ def descend(
             status = "max_iter"
             break
 
+        if done and auditor is direction and polish.needs_audit(point, step, auditor):
+            step = auditor.audit(point)
         new, length = point, 0.0
         finished = done and polish.is_last(point, step, direction)
         if finished and not step.faithful:
@@ -83,6 +85,11 @@ class _Polish:
     def __init__(self, problem: Problem, tol: float) -> None:
         self.objective, self.accuracy = problem.objective, tol / 100.0
         self._previous = math.inf
+
+    def needs_audit(self, point: Point, step: Step, auditor: Auditor) -> bool:
+        """Tell whether to replace a model that is too rough to judge the parameters."""
+        rough = self.objective.tiny and step.error >= 1.0
+        return rough and auditor.audit_cost(point) <= self.objective.audit_budget(0.0)
 
     def is_last(self, point: Point, step: Step, direction: Direction) -> bool:
         if step.error >= 1.0 or not step.decrement > 0.0:

@@ -135,7 +135,6 @@ def test_penalty_factors_over_sixteen_decades(model, solver):
     assert abs(gap(model.fit(X, target), X, target)) <= 1e-6
 
 
-@pytest.mark.xfail(reason="open")
 @each_storage
 @each_solver
 @pytest.mark.parametrize("n_classes", [2, 3])

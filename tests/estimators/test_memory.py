@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
+from sklearn_hybrid import HybridLogisticRegression
 from tests.estimators.problems import MODELS, draw, each_model
 
 STORAGES = {
@@ -36,3 +37,19 @@ def test_x_is_not_copied(make, storage, data):
     # Sparse wide data keeps ten L-BFGS pairs as its curvature model.
     curvature = 8 * (24 * d if sparse.issparse(X) and d > n else 6 * min(n, d) ** 2)
     assert peak < size / 4 + 8 * 10 * n + curvature
+
+
+@each_model()
+def test_a_model_too_large_for_memory_is_refused_with_its_size(make):
+    model, (X, _, labels) = make(), draw()
+    coef = model.fit(X, labels).coef_
+    hashed = sparse.csr_array((np.ones(200), 2**32 * np.arange(200), np.arange(201)), (200, 2**40))
+    with pytest.raises(MemoryError, match=r"1 x 1,099,511,627,776 coefficients.*[\d,.]+ GB"):
+        model.fit(hashed, labels)
+    assert model.coef_ is coef
+
+
+def test_too_many_classes_for_memory():
+    X = sparse.eye_array(300_000, format="csr")
+    with pytest.raises(MemoryError, match="100,000 x 300,000 coefficients"):
+        HybridLogisticRegression().fit(X, np.arange(300_000) // 3)

@@ -41,8 +41,6 @@ PAIRS = {
 
 @parametrize_with_checks([HybridLinearRegression(), HybridLogisticRegression(), L1MAPRegressor()])
 def test_estimator_checks(estimator, check):
-    if is_classifier(estimator) and "equivalence_on_dense" in str(check):
-        pytest.xfail("open")
     check(estimator)
 
 
