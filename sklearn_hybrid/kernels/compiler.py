@@ -12,6 +12,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import llvmlite.binding
 import numba
 import numpy as np
 from numba.core.caching import IndexDataCacheFile
@@ -25,10 +26,13 @@ Kernel = Callable[..., Any]
 _FAST = {"reassoc", "contract"}
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
+_FEATURES = llvmlite.binding.get_host_cpu_features()
+REGISTER_BYTES = 64 if _FEATURES.get("avx512f") else 32 if _FEATURES.get("avx") else 16
+
 
 def _source_digest() -> str:
     # numba's cache notices neither a callee that changed in another file nor the bounds-check flag.
-    digest = hashlib.sha256(str(numba.config.BOUNDSCHECK).encode())
+    digest = hashlib.sha256(f"{numba.config.BOUNDSCHECK} {REGISTER_BYTES}".encode())
     for path in sorted(Path(__file__).parent.rglob("*.py")):
         digest.update(path.read_bytes())
     return digest.hexdigest()[:12]

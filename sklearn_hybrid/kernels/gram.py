@@ -9,89 +9,84 @@ from typing import Any
 
 import numpy as np
 
-from .blas import add_gram
 from .compiler import Array, generic, kernel
+from .partial import prefetch
 from .rows import DenseColumns, DenseRows, centred_entry, index, row_span
 from .sweeps import row_at
+from .tiles import SLACK, add_product
 
 
 @generic
 def _gather(
-    X: Any, rows: Array, first: int, roots: Array, columns: Array, scale: Array, out: Array
-) -> Any:
-    """Copy scaled rows into `out`, in the order of the storage. Return whether it is transposed."""
+    X: Any, picked: Array, roots: Array, columns: Array, scale: Array, out: Array, line: int
+) -> None:
+    """Copy the `picked` rows, centred and scaled, into `out`, whose lines are `line` apart."""
 
 
 @_gather.register(DenseRows)
 def _gather_rows(
-    X: Any, rows: Array, first: int, roots: Array, columns: Array, scale: Array, out: Array
-) -> Any:
-    m, center = len(columns), X.center
-    for k in range(len(roots)):
-        x, line, root = X.values[row_at(rows, first + k)], out[k * (m + 1) :], roots[k]
-        if m == len(center):
-            for j in range(m):
-                line[j] = (x[j] - center[j]) * (scale[j] * root)
+    X: Any, picked: Array, roots: Array, columns: Array, scale: Array, out: Array, line: int
+) -> None:
+    m, center, d = len(columns), X.center, len(X.center)
+    for k in range(len(picked)):
+        i, root, first = index(picked[k]), roots[k], index(k * line)
+        ahead = picked[min(k + 1 + 512 // d, len(picked) - 1)] * d
+        if m == d:
+            for j in range(0, d, 8):
+                prefetch(X.values, ahead + j)
+            for j in range(index(m)):
+                out[first + j] = (X.values[i, j] - center[j]) * (scale[j] * root)
         else:
-            for c in range(m):
-                column = index(columns[c])
-                line[c] = (x[column] - center[column]) * (scale[c] * root)
-        line[m] = scale[m] * root
-    return False
+            for j in range(index(m)):
+                column = index(columns[j])
+                prefetch(X.values, ahead + columns[j])
+                out[first + j] = (X.values[i, column] - center[column]) * (scale[j] * root)
 
 
 @_gather.register(DenseColumns)
 def _gather_columns(
-    X: Any, rows: Array, first: int, roots: Array, columns: Array, scale: Array, out: Array
-) -> Any:
-    m, size = len(columns), len(roots)
-    for c in range(m):
-        x, center, line = X.values[columns[c]], X.center[columns[c]], out[c * size :]
-        factor = scale[c]
-        if len(rows):
-            for k in range(size):
-                line[k] = (x[index(rows[first + k])] - center) * (factor * roots[k])
-        else:
-            for k in range(size):
-                line[k] = (x[index(first + k)] - center) * (factor * roots[k])
-    for k in range(size):
-        out[m * size + k] = scale[m] * roots[k]
-    return True
+    X: Any, picked: Array, roots: Array, columns: Array, scale: Array, out: Array, line: int
+) -> None:
+    for c in range(len(columns)):
+        j, center, factor = index(columns[c]), X.center[columns[c]], scale[c]
+        ahead = columns[min(c + 2, len(columns) - 1)] * X.values.shape[1]
+        for k in range(len(picked)):
+            prefetch(X.values, ahead + picked[k])
+            out[index(k * line + c)] = (X.values[j, index(picked[k])] - center) * factor * roots[k]
 
 
 @kernel
 def dense_gram(
     X: Any,
     h: Array,
+    floor: float,
     rows: Array,
     first: int,
     last: int,
     columns: Array,
     scale: Array,
     block: Array,
-    partial: Array,
-    sizes: Array,
+    line: int,
     out: Array,
 ) -> None:
-    """Gram of the columns times `scale`. `block` and `partial` (zero) set the precision."""
-    size = len(out)
-    block_rows = len(block) // size
-    roots = np.empty(block_rows)
-    pending = 0
-    for start in range(first, last, block_rows):
-        count = min(block_rows, last - start)
+    """Gram of the columns times `scale`, without the rows whose `h` is at most `floor`.
+
+    `block` is a `tiles.operand` with lines of length `line`; it sets the precision. `out` is flat.
+    """
+    size, block_rows = len(scale), (len(block) - SLACK) // line
+    picked, roots = np.empty(block_rows, np.int64), np.empty(block_rows)
+    while first < last:
+        count = 0
+        while first < last and count < block_rows:
+            picked[count], roots[count] = row_at(rows, first), h[first]
+            count += not h[first] <= floor
+            first += 1
         for k in range(count):
-            roots[k] = math.sqrt(h[start + k])
-        flip = _gather(X, rows, start, roots[:count], columns, scale, block)
-        add_gram(block, flip, partial, count, size, sizes)
-        pending += 1
-        # Rounding grows with the length of a float32 sum, so long sums go on in float64.
-        if pending == 4 or start + count == last:
-            pending = 0
-            for a in range(size):
-                for b in range(a + 1):
-                    out[a, b] += partial[a, b]
-                    partial[a, b] = 0.0
+            roots[k] = math.sqrt(roots[k])
+        for k in range(count):
+            block[index(k * line + size - 1)] = scale[size - 1] * roots[k]
+        _gather(X, picked[:count], roots, columns, scale, block, line)
+        add_product(block, block, out, (1, line, line, size), (size, count, size), True)
 
 
 @kernel
@@ -102,6 +97,8 @@ def sparse_gram(
     size = len(out)
     found, values = np.empty(size, np.uint64), np.empty(size)
     for position in range(first, last):
+        if h[position] == 0.0:
+            continue
         i = row_at(rows, position)
         count = 0
         for stored in range(*row_span(X, i)):
@@ -116,15 +113,15 @@ def sparse_gram(
 
 
 @kernel
-def mirror(parts: Array, scale: Array, out: Array) -> None:
-    """Sum the parts' two triangles into a symmetric `out`, and undo `scale`."""
+def mirror(parts: Array, both: bool, scale: Array, out: Array) -> None:
+    """Sum the parts' lower triangles, or `both`, into a symmetric `out`, and undo `scale`."""
     size, tile = len(out), 16
     for top in range(0, size, tile):
         for b in range(min(top + tile, size)):
             for a in range(max(top, b), min(top + tile, size)):
                 total = 0.0
                 for part in range(len(parts)):
-                    total += parts[part, a, b] + (parts[part, b, a] if a != b else 0.0)
+                    total += parts[part, a, b] + (parts[part, b, a] if both and a != b else 0.0)
                 out[a, b] = out[b, a] = total / (scale[a] * scale[b])
 
 

@@ -2,8 +2,12 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from .compiler import Array, generic
 from .elementary import exp, log1p
+from .probabilities import row_sum, scale_row, shift_to_zero
+from .rows import index
 
 
 class SquaredLoss(NamedTuple):
@@ -81,45 +85,38 @@ def _logistic(loss: Any, start: int, stop: int, width: int, z: Array, r: Array) 
 
 @differentiate.register(SoftmaxLoss)
 def _softmax(loss: Any, start: int, stop: int, width: int, z: Array, r: Array) -> Any:
-    labels, weights = loss.labels[start:], loss.weights[start:]
-    size = stop - start
+    labels, weights, size = loss.labels[start:], loss.weights[start:], stop - start
+    own, excess = np.empty(size), np.empty(size)
     total = 0.0
     for i in range(size):
-        scores = z[i * width :]
-        top = scores[0]
-        for k in range(width):
-            top = max(top, scores[k])
-        total += weights[i] * (top - scores[labels[i]])
-        for k in range(width):
-            scores[k] -= top
+        top = shift_to_zero(z, r, i * width, width)
+        total += weights[i] * (top - z[index(i * width + labels[i])])
     for i in range(size * width):
-        z[i] = exp(z[i])
+        r[i] = exp(r[i])
+    # The other classes are summed apart, so that 1 - p keeps its digits when p is near 1.
     for i in range(size):
-        terms = z[i * width :]
-        # The other classes are summed apart, so that 1 - p keeps its digits when p is near 1.
-        own, terms[labels[i]] = terms[labels[i]], 0.0
-        others = 0.0
-        for k in range(width):
-            others += terms[k]
-        terms[labels[i]] = -others
-        r[i] = others if own == 1.0 else max(others + own - 1.0, 0.0)
-        inverse = 1.0 / (others + own)
-        for k in range(width):
-            terms[k] *= inverse
+        place = index(i * width + labels[i])
+        own[i], r[place] = r[place], 0.0
     for i in range(size):
-        total += weights[i] * log1p(r[i])
+        others = row_sum(r, i * width, width)
+        excess[i] = others if own[i] == 1.0 else max(others + own[i] - 1.0, 0.0)
+        inverse = 1.0 / (others + own[i])
+        scale_row(r, inverse, z, i * width, width)
+        z[index(i * width + labels[i])] = -others * inverse
     for i in range(size):
-        terms, out = z[i * width :], r[i * width :]
-        for k in range(width):
-            out[k] = weights[i] * terms[k]
+        total += weights[i] * log1p(excess[i])
+    for i in range(size):
+        scale_row(z, weights[i], r, i * width, width)
     return total
 
 
 @differentiate.register(DiagonalForm)
 def _diagonal_form(loss: Any, start: int, stop: int, width: int, z: Array, r: Array) -> Any:
     for i in range(stop - start):
-        for k in range(i * width, (i + 1) * width):
-            r[k] = loss.weights[start + i] * z[k]
+        if width == 1:
+            r[i] = loss.weights[index(start + i)] * z[i]
+        else:
+            scale_row(z, loss.weights[start + i], r, i * width, width)
     return 0.0
 
 

@@ -1,7 +1,8 @@
 """Passes over the rows of X: one read gives the scores, the loss and its gradient.
 
 `rows` lists the rows of a batch in order, or is empty for all rows. A call covers its positions
-`first` to `last`. `coef` is (n_features,) for one score a row, else (n_features, width).
+`first` to `last`. `coef` is (n_features,) for one score a row, else (n_features, width):
+see `table_products`.
 """
 
 from typing import Any
@@ -9,8 +10,13 @@ from typing import Any
 import numpy as np
 
 from .compiler import Array, helper, kernel
+from .lanes import LANES, zeros
 from .losses import differentiate
-from .rows import accumulate, accumulate_many, index, multiply, multiply_many
+from .partial import add_part, load_part
+from .products import accumulate, multiply
+from .rows import index
+from .table_products import accumulate_many, multiply_many
+from .tiles import SLACK
 
 
 @helper
@@ -34,9 +40,8 @@ def _score(X: Any, start: int, stop: int, coef: Array, bias: Array, z: Array, sc
             z[i] = bias[0]
         multiply(X, start, stop, coef, z)
     else:
-        for i in range(stop - start):
-            for k in range(len(bias)):
-                z[index(i * len(bias) + k)] = bias[k]
+        for i in range((stop - start) * len(bias)):
+            z[index(i)] = scratch.biases[index(i)]
         multiply_many(X, start, stop, coef, z, scratch)
 
 
@@ -74,7 +79,9 @@ def sweep(
 ) -> float:
     """Return the loss and add its gradient. Fills `residuals`, unless empty, with the rows' own."""
     width = len(bias)
-    scores, r = np.empty(block_rows * width), np.empty(block_rows * width)
+    scores, r = np.empty(block_rows * width), np.empty(block_rows * width + SLACK)
+    for i in range(len(r)):
+        r[i] = 0.0
     total = 0.0
     while first < last:
         start, stop = next_block(rows, first, last, block_rows)
@@ -90,7 +97,9 @@ def sweep(
             bias_gradient[0] += subtotal
         else:
             accumulate_many(X, start, stop, r, coef_gradient, scratch)
-            for i in range(stop - start):
-                for k in range(width):
-                    bias_gradient[k] += r[index(i * width + k)]
+            for k in range(0, width, LANES):
+                sums = zeros(LANES)
+                for i in range(stop - start):
+                    sums = sums + load_part(zeros(LANES), r, i * width + k, LANES)
+                add_part(sums, bias_gradient, k, width - k)
     return total

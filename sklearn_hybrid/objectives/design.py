@@ -1,6 +1,7 @@
 """The data matrix as a linear map: centred implicitly, never copied, evaluated on threads."""
 
 import copy
+import math
 from typing import Any
 
 import numpy as np
@@ -8,18 +9,21 @@ from scipy import sparse
 from sklearn.utils import assert_all_finite
 
 from ..kernels import gram, moments, sweeps
-from ..kernels.compiler import Array, frozen
+from ..kernels.compiler import REGISTER_BYTES, Array, frozen
 from ..kernels.losses import SquaredLoss
-from ..kernels.rows import DenseColumns, DenseRows, Scratch, SparseRows
+from ..kernels.rows import DenseColumns, DenseRows, SparseRows
+from ..kernels.table_products import Scratch
 from ..kernels.threads import part_count, run_rounds, run_slices
+from ..kernels.tiles import SLACK, line_length, operand
 from .base import Batch
 
 # Seconds on one core. Only their ratios matter: they steer choices that must not depend on a clock.
-SECONDS_PER_FLOP = 1 / 40e9
+SECONDS_PER_FLOP = 1 / (1.2e9 * REGISTER_BYTES)
 _SECONDS_PER_BYTE = 1 / 14e9
 _SECONDS_PER_STORED = 1.6e-9
 _SECONDS_PER_PAIR = 0.8e-9
-_SECONDS_PER_SCORE = 5e-9
+_SECONDS_PER_ROW = 3e-9
+_SECONDS_PER_SCORE = 2e-9
 
 # Rows that fix the centre. It only conditions the problem, so it need not be the exact mean.
 _CENTER_ROWS = 1024
@@ -163,11 +167,12 @@ class Design:
 
     def sweep_seconds(self, width: int) -> float:
         """Return the modelled time of a pass on one core."""
-        extra = 0.35 * self.read_seconds
-        if not self.is_sparse:
-            extra = 7.0 * self.n_rows * self.n_features * SECONDS_PER_FLOP
-        scores = width * self.n_rows * _SECONDS_PER_SCORE
-        return self.read_seconds + scores + (width * extra if width > 1 else 0.0)
+        seconds = self.read_seconds + self.n_rows * (_SECONDS_PER_ROW + width * _SECONDS_PER_SCORE)
+        if width == 1:
+            return seconds
+        if self.is_sparse:
+            return seconds + 0.2 * width * self.read_seconds
+        return seconds + 4.0 * self.n_rows * self.n_features * (width + 5) * SECONDS_PER_FLOP
 
     def gram_seconds(self, n_rows: float, columns: Array | None, single: bool) -> float:
         """Return the modelled time of `gram` on one core."""
@@ -175,7 +180,7 @@ class Design:
         reading = self.read_seconds * n_rows / self.n_rows
         if not self.is_sparse:
             flops = n_rows * size * (size + 30) / (1 + single)
-            return reading + (flops + 100 * size**2) * SECONDS_PER_FLOP
+            return reading + n_rows * _SECONDS_PER_ROW + flops * SECONDS_PER_FLOP + 2e-9 * size**2
         if not len(self._densities):
             counts = np.zeros(self.n_features, np.int32)
             rows = np.arange(0, self.n_rows, 1 + self.n_rows // _CENTER_ROWS)
@@ -195,22 +200,34 @@ class Design:
         coef = w[: self.n_features] if width == 1 else table[: self.n_features]
         return coef, bias
 
-    def _blocking(self, width: int) -> tuple[int, Scratch | None]:
-        if width == 1:
+    def _blocking(self, bias: Array) -> tuple[int, Scratch | None]:
+        if len(bias) == 1:
             return self.block_rows, None
-        if self.is_sparse:
-            return self.block_rows, Scratch(_EMPTY, np.empty(4, np.int32))
-        # Each block also streams the coefficients, so it wants more rows than `width`.
-        rows = min(max(self.block_rows, 2 * width, 32), 256, self.n_rows)
-        return rows, Scratch(np.empty(rows * self.n_features), np.empty(4, np.int32))
+        rows, line, size = min(self.block_rows, self.n_rows), 0, 0
+        if not self.is_sparse:
+            # Each block also streams the coefficients, so it wants more rows than `width`.
+            rows = min(max(self.block_rows, 2 * len(bias), 32), 128, self.n_rows)
+            n_lines, line = rows, self.n_features
+            if isinstance(self.storage, DenseColumns):
+                n_lines, line = line, n_lines
+            line = line_length(line, np.float64)
+            size = n_lines * line
+        return rows, Scratch(np.empty(size), line, bias[None].repeat(rows, axis=0).ravel())
+
+    def _operand(self, coef: Array) -> Array:
+        if coef.ndim == 1 or self.is_sparse:
+            return coef
+        table = operand(coef.size)[: coef.size].reshape(coef.shape)
+        table[:] = coef
+        return table
 
     def scores(self, coef: Array, bias: Array) -> Array:
         """Return ``storage @ coef + bias``, of shape (n_rows, width)."""
-        width = len(bias)
+        width, coef = len(bias), self._operand(coef)
         out = np.empty(self.n_rows * width)
 
         def task(part: int, first: int, last: int) -> None:
-            sweeps.predict(self.storage, coef, bias, first, last, *self._blocking(width), out)
+            sweeps.predict(self.storage, coef, bias, first, last, *self._blocking(bias), out)
 
         seconds = 0.5 * self.sweep_seconds(width)
         run_rounds(task, self.n_rows, part_count(self.n_threads, seconds), seconds)
@@ -221,6 +238,7 @@ class Design:
     ) -> tuple[float, Array]:
         """Return the loss over `batch` and its gradient. See `sweeps.sweep` for `residuals`."""
         coef, bias = self.split(w, width)
+        coef = self._operand(coef)
         rows, size = _rows(batch, self.n_rows)
         seconds = self.sweep_seconds(width) * size / self.n_rows
         # A part has its own gradient to clear and add up.
@@ -229,9 +247,9 @@ class Design:
 
         def task(part: int, first: int, last: int) -> None:
             if gradients[part] is _EMPTY:
-                gradients[part] = np.zeros(end + width)
+                gradients[part] = np.zeros(end + width + SLACK)[: end + width]
             values[part] += sweeps.sweep(
-                self.storage, loss, coef, bias, rows, first, last, *self._blocking(width),
+                self.storage, loss, coef, bias, rows, first, last, *self._blocking(bias),
                 residuals, gradients[part][:end].reshape(coef.shape), gradients[part][end:],
             )  # fmt: skip
 
@@ -311,23 +329,24 @@ class Design:
             def task(part: int, first: int, last: int) -> None:
                 gram.sparse_gram(self.storage, h, rows, first, last, places, parts[part])
         else:
-            dtype = np.float32 if single else np.float64
+            dtype, floor = np.float32 if single else np.float64, 0.0
             if single:
                 spread = self._spread[columns]
                 np.divide(1.0, spread, out=scale[:-1], where=spread > 0.0)
-                scale /= np.sqrt(h.max(initial=1e-200))
-            block_rows = max(min(size, 256 if m > 64 else 512), 1)
+                top = h.max(initial=1e-200)
+                # Lighter rows would only add subnormal numbers, which are slow.
+                scale, floor = scale / math.sqrt(top), 1e-24 * top
+            line, block_rows = line_length(m, dtype), max(min(size, 512 if m > 512 else 256), 1)
 
             def task(part: int, first: int, last: int) -> None:
                 gram.dense_gram(
-                    self.storage, h, rows, first, last, columns, scale,
-                    np.empty(block_rows * m, dtype), np.zeros((m, m), dtype),
-                    np.empty(4, np.int32), parts[part],
+                    self.storage, h, floor, rows, first, last, columns, scale,
+                    operand(block_rows * line, dtype), line, parts[part].ravel(),
                 )  # fmt: skip
 
         run_rounds(task, size, len(parts), seconds)
         G = np.empty((m, m))
-        gram.mirror(parts, scale, G)
+        gram.mirror(parts, self.is_sparse, scale, G)
         if not np.isfinite(G.trace()):
             if single:
                 return self.gram(h, batch, lines, False)

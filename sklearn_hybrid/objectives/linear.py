@@ -11,12 +11,13 @@ from ..kernels.compiler import Array
 from ..kernels.gram import draw_rows
 from ..kernels.losses import DiagonalForm
 from .base import Batch, CurvatureModel, Objective
-from .design import SECONDS_PER_FLOP, Design
+from .design import Design
 from .metrics import EPSILON, CholeskyMetric, Metric, RankRevealingMetric
 from .minibatches import MiniBatches
 from .penalties import Penalty
 from .row_batches import RowBatches
 
+_LAPACK_SECONDS_PER_FLOP = 1 / 40e9
 # The Python around one iteration, or around one Gram matrix.
 OVERHEAD_SECONDS = 5e-5
 # A sample of this many rows for each parameter distorts a Hessian by about a quarter.
@@ -36,7 +37,7 @@ _INTERCEPT_MARGIN = 100.0
 
 def factor_seconds(size: int) -> float:
     """Return the modelled time to scale and factor a dense matrix."""
-    return (size / 2 + 500) * size**2 * SECONDS_PER_FLOP
+    return (size / 2 + 500) * size**2 * _LAPACK_SECONDS_PER_FLOP
 
 
 class LinearObjective(Objective):

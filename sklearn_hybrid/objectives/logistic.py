@@ -232,8 +232,8 @@ class MultinomialObjective(LogisticObjective):
         if shared:
             h = self.row_curvature(w, batch)
             h = h if batch is None else h[batch]
-            G = self.weighted_gram(h, batch, None, False, self.sample_size(None, batch))
-            grams = (G * (value / (values.sum() or 1.0)) for value in values)
+            whole = self.weighted_gram(h, batch, None, False, self.sample_size(None, batch))
+            grams = (whole * (value / (values.sum() or 1.0)) for value in values)
         else:
             variances = np.maximum((basis**2).T @ P.T - (basis.T @ P.T) ** 2, 0.0) * weights
             draws = self.sample_size(None, batch, len(values))

@@ -8,14 +8,16 @@ import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
 from ..kernels.compiler import Array
+from ..kernels.gram import mirror
 from ..kernels.threads import part_count, run_rounds
+from ..kernels.tiles import add_product, line_length, operand
 from .design import SECONDS_PER_FLOP, Design
 
 # The rows' inner products square the condition number. A pivot under the first share of the largest
 # is rounding; one between the two, or a column that small, would lose digits.
 _ROUNDING, _RESOLVED = 1e-13, 1e-7
 # Columns centred at a time.
-_BLOCK_COLUMNS = 512
+_BLOCK_COLUMNS = 256
 
 
 class RowSpace:
@@ -52,14 +54,19 @@ class RowSpace:
         parts = np.zeros((part_count(self.design.n_threads, seconds), n, n))
 
         def task(part: int, first: int, last: int) -> None:
-            for start in range(first, last, max(_BLOCK_COLUMNS, n)):
-                columns = slice(start, min(start + max(_BLOCK_COLUMNS, n), last))
+            block, out = operand(_BLOCK_COLUMNS * line), parts[part].ravel()
+            for start in range(first, last, _BLOCK_COLUMNS):
+                size = min(_BLOCK_COLUMNS, last - start)
+                columns, table = slice(start, start + size), block[: size * line].reshape(-1, line)
                 with np.errstate(all="ignore"):
-                    block = X[:, columns] - center[columns]
-                    parts[part] += block @ block.T
+                    np.subtract(X.T[columns], center[columns, None], out=table[:, :n])
+                add_product(block, block, out, (1, line, line, n), (n, size, n), True)
 
+        line = line_length(n, np.float64)
         run_rounds(task, len(center), len(parts), seconds)
-        return parts.sum(axis=0)
+        K = np.empty((n, n))
+        mirror(parts, False, np.ones(n), K)
+        return K
 
     def reduce(self, coef: Array) -> Array:
         """Return ``Qᵀ coef`` for `coef` of shape (n_features, width)."""

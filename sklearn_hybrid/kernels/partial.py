@@ -1,0 +1,97 @@
+"""`lanes` on rows that are not padded: the last vector of a row is read and written in part.
+
+Arrays are C-ordered, and addressed by their flat position. Lanes from `count` on are not touched.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from .compiler import Array, helper
+from .lanes import LANES
+
+_INT32 = ir.IntType(32)
+
+
+def spread(builder: Any, value: Any, lanes: int) -> Any:
+    """Emit a vector with `value` in every lane."""
+    first = builder.insert_element(ir.VectorType(value.type, lanes)(None), value, _INT32(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_INT32, lanes)(None))
+
+
+def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
+    signature = ir.FunctionType(result, [arg.type for arg in args])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
+
+
+def masked(builder: Any, action: str, vector: Any, address: Any, count: Any) -> Any:
+    """Emit a "store" of the first `count` lanes of `vector`, or a "load" into them."""
+    kind = vector.type
+    places = ir.VectorType(count.type, kind.count)(list(range(kind.count)))
+    mask = builder.icmp_signed("<", places, spread(builder, count, kind.count))
+    name = f"llvm.masked.{action}.v{kind.count}{kind.element.intrinsic_name}.p0"
+    pointer = builder.bitcast(address, kind.as_pointer())
+    if action == "load":
+        return _call(builder, name, kind, pointer, _INT32(4), mask, vector)
+    return _call(builder, name, ir.VoidType(), vector, pointer, _INT32(4), mask)
+
+
+def widened(builder: Any, vector: Any) -> Any:
+    """Emit `vector` in float64."""
+    kind = ir.VectorType(ir.DoubleType(), vector.type.count)
+    return vector if vector.type == kind else builder.fpext(vector, kind)
+
+
+def _pieces(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """Yield each register of the first argument, with its address and its count."""
+    data = context.make_array(signature.args[1])(context, builder, args[1]).data
+    first, count = (context.cast(builder, args[k], signature.args[k], types.intp) for k in (2, 3))
+    for k, register in enumerate(cgutils.unpack_tuple(builder, args[0], args[0].type.count)):
+        skip = first.type(k * LANES)
+        yield register, builder.gep(data, [builder.add(first, skip)]), builder.sub(count, skip)
+
+
+@intrinsic
+def load_part(context: Any, rest: Any, array: Any, first: Any, count: Any) -> Any:
+    """Return the vector at `first`, in float64. Its other lanes are those of `rest`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind, loaded = ir.VectorType(context.get_value_type(array.dtype), LANES), []
+        for other, *place in _pieces(context, builder, signature, args):
+            other = other if other.type == kind else builder.fptrunc(other, kind)
+            loaded.append(widened(builder, masked(builder, "load", other, *place)))
+        return cgutils.pack_array(builder, loaded)
+
+    return rest(rest, array, first, count), generate
+
+
+@intrinsic
+def store_part(context: Any, vector: Any, array: Any, first: Any, count: Any) -> Any:
+    """Write `vector` at `first` of a float64 array."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        for piece in _pieces(context, builder, signature, args):
+            masked(builder, "store", *piece)
+
+    return types.void(vector, array, first, count), generate
+
+
+@helper
+def add_part(vector: Any, array: Array, first: int, count: int) -> None:
+    """Add `vector` at `first` of a float64 array."""
+    store_part(load_part(vector, array, first, count) + vector, array, first, count)
+
+
+@intrinsic
+def prefetch(context: Any, array: Any, position: Any) -> Any:
+    """Ask for the cache line of a position, which may lie outside the array."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = context.make_array(array)(context, builder, args[0]).data
+        address = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, *map(_INT32, (0, 2, 1)))
+
+    return types.void(array, types.intp), generate

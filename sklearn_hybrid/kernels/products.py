@@ -1,0 +1,150 @@
+"""Products of a block of consecutive rows of X with a vector."""
+
+from typing import Any
+
+from .compiler import Array, generic, helper
+from .lanes import LANES, total, zeros
+from .partial import add_part, load_part, prefetch
+from .rows import DenseColumns, DenseRows, SparseRows, centred_entry, index, row_span
+
+
+@generic
+def multiply(X: Any, start: int, stop: int, w: Array, out: Array) -> None:
+    """``out += X[start:stop] @ w``."""
+
+
+@generic
+def accumulate(X: Any, start: int, stop: int, r: Array, out: Array) -> None:
+    """``out += X[start:stop].T @ r``."""
+
+
+@multiply.register(SparseRows)
+def _multiply_by_row(X: Any, start: int, stop: int, w: Array, out: Array) -> None:
+    for i in range(start, stop):
+        total = 0.0
+        for position in range(*row_span(X, i)):
+            j, x = centred_entry(X, i, position)
+            total += x * w[j]
+        out[i - start] += total
+
+
+@accumulate.register(SparseRows)
+def _accumulate_by_row(X: Any, start: int, stop: int, r: Array, out: Array) -> None:
+    for i in range(start, stop):
+        factor = r[i - start]
+        for position in range(*row_span(X, i)):
+            j, x = centred_entry(X, i, position)
+            out[j] += x * factor
+
+
+@helper
+def _four(first: int, stop: int) -> Any:
+    # Dense loops take four lines at a time. Past the end the last line repeats, to no effect.
+    last = stop - 1
+    return first, min(first + 1, last), min(first + 2, last), min(first + 3, last)
+
+
+@helper
+def _four_factors(v: Array, first: int, stop: int) -> Any:
+    return (
+        v[first],
+        v[first + 1] if first + 1 < stop else 0.0,
+        v[first + 2] if first + 2 < stop else 0.0,
+        v[first + 3] if first + 3 < stop else 0.0,
+    )
+
+
+@helper
+def _add_four(out: Array, first: int, stop: int, totals: Any) -> None:
+    out[index(first)] += totals[0]
+    for k in range(1, 4):
+        if first + k < stop:
+            out[index(first + k)] += totals[k]
+
+
+@helper
+def _four_parts(X: Any, lines: Any, j: int, count: int) -> Any:
+    zero, d = zeros(LANES), len(X.center)
+    center = load_part(zero, X.center, j, count)
+    return (
+        load_part(zero, X.values, lines[0] * d + j, count) - center,
+        load_part(zero, X.values, lines[1] * d + j, count) - center,
+        load_part(zero, X.values, lines[2] * d + j, count) - center,
+        load_part(zero, X.values, lines[3] * d + j, count) - center,
+    )
+
+
+@helper
+def _add_products(sums: Any, x: Any, v: Any) -> Any:
+    return sums[0] + x[0] * v, sums[1] + x[1] * v, sums[2] + x[2] * v, sums[3] + x[3] * v
+
+
+@helper
+def _combination(x: Any, r: Any) -> Any:
+    return x[0] * r[0] + x[1] * r[1] + x[2] * r[2] + x[3] * r[3]
+
+
+# Each of the two products asks for half of the next block, so that memory is never idle.
+@multiply.register(DenseRows)
+def _multiply_rows(X: Any, start: int, stop: int, w: Array, out: Array) -> None:
+    zero, d = zeros(LANES), len(w)
+    whole = d - d % LANES
+    for i in range(start, stop, 4):
+        lines, sums, ahead = (
+            _four(i, stop),
+            (zero, zero, zero, zero),
+            (2 * stop + i - start) * d // 2,
+        )
+        for j in range(0, whole, LANES):
+            prefetch(X.values, ahead + 2 * j)
+            x = _four_parts(X, lines, j, LANES)
+            sums = _add_products(sums, x, load_part(zero, w, j, LANES))
+        prefetch(X.values, ahead + 2 * whole)
+        x = _four_parts(X, lines, whole, d - whole)
+        p, q, s, t = _add_products(sums, x, load_part(zero, w, whole, d - whole))
+        _add_four(out, i - start, stop - start, (total(p), total(q), total(s), total(t)))
+
+
+@accumulate.register(DenseRows)
+def _accumulate_rows(X: Any, start: int, stop: int, r: Array, out: Array) -> None:
+    rest, d = zeros(LANES), len(out)
+    whole = d - d % LANES
+    for i in range(start, stop, 4):
+        lines, factors = _four(i, stop), _four_factors(r, i - start, stop - start)
+        ahead = (3 * stop + i - 2 * start) * d // 2
+        for j in range(0, whole, LANES):
+            prefetch(X.values, ahead + 2 * j)
+            add_part(_combination(_four_parts(X, lines, j, LANES), factors), out, j, LANES)
+        prefetch(X.values, ahead + 2 * whole)
+        rest = rest + _combination(_four_parts(X, lines, whole, d - whole), factors)
+    add_part(rest, out, whole, d - whole)
+
+
+@multiply.register(DenseColumns)
+def _multiply_columns(X: Any, start: int, stop: int, w: Array, out: Array) -> None:
+    A, center = X.values, X.center
+    for j in range(0, len(center), 4):
+        a, b, c, d = _four(j, len(center))
+        p, q, s, t = _four_factors(w, j, len(center))
+        ma, mb, mc, md = center[a], center[b], center[c], center[d]
+        for k in range(stop - start):
+            i = index(start + k)
+            out[k] += (
+                p * (A[a, i] - ma) + q * (A[b, i] - mb) + s * (A[c, i] - mc) + t * (A[d, i] - md)
+            )
+
+
+@accumulate.register(DenseColumns)
+def _accumulate_columns(X: Any, start: int, stop: int, r: Array, out: Array) -> None:
+    A, center = X.values, X.center
+    for j in range(0, len(center), 4):
+        a, b, c, d = _four(j, len(center))
+        ma, mb, mc, md = center[a], center[b], center[c], center[d]
+        p = q = s = t = 0.0
+        for k in range(stop - start):
+            i = index(start + k)
+            p += (A[a, i] - ma) * r[k]
+            q += (A[b, i] - mb) * r[k]
+            s += (A[c, i] - mc) * r[k]
+            t += (A[d, i] - md) * r[k]
+        _add_four(out, j, len(center), (p, q, s, t))

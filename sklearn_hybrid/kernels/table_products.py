@@ -1,0 +1,128 @@
+"""Products of a block of consecutive rows of X with a table that has `width` columns.
+
+Tables are C-ordered. `R`, the `W` of a dense X and the gradient of a sparse one have the slack of
+a `tiles.operand` behind them.
+"""
+
+from typing import Any, NamedTuple
+
+from .compiler import Array, generic, helper
+from .lanes import LANES, zeros
+from .partial import add_part, load_part, prefetch
+from .rows import DenseColumns, DenseRows, SparseRows, centred_entry, index, row_span
+from .tiles import add_product
+
+_DOUBLE = 2 * LANES
+
+
+class Scratch(NamedTuple):
+    block: Array  # a centred float64 copy of the current dense block, in the order of the storage
+    line: int  # the distance between its lines
+    biases: Array  # repeated for each row of a block
+
+
+@generic
+def multiply_many(X: Any, start: int, stop: int, W: Array, out: Array, scratch: Scratch) -> None:
+    """``out += X[start:stop] @ W``, with `out` flat."""
+
+
+@generic
+def accumulate_many(X: Any, start: int, stop: int, R: Array, out: Array, scratch: Scratch) -> None:
+    """``out += X[start:stop].T @ R``, with `R` flat. Follows `multiply_many` on the same block."""
+
+
+@generic
+def _copy_block(X: Any, start: int, stop: int, scratch: Scratch) -> None: ...
+
+
+@generic
+def _strides(X: Any, scratch: Scratch) -> Any:
+    """Return the strides of the block along the rows and along the features."""
+
+
+@_copy_block.register(DenseRows)
+def _copy_rows(X: Any, start: int, stop: int, scratch: Scratch) -> None:
+    for i in range(start, stop):
+        first = index((i - start) * scratch.line)
+        for j in range(index(len(X.center))):
+            scratch.block[first + j] = X.values[index(i), j] - X.center[j]
+
+
+@_copy_block.register(DenseColumns)
+def _copy_columns(X: Any, start: int, stop: int, scratch: Scratch) -> None:
+    for j in range(len(X.center)):
+        for k in range(start, stop, 8):
+            prefetch(X.values, (j + 4) * X.values.shape[1] + k)
+        first, center = index(j * scratch.line), X.center[j]
+        for i in range(index(stop - start)):
+            scratch.block[first + i] = X.values[j, index(start) + i] - center
+
+
+@_strides.register(DenseRows)
+def _row_strides(X: Any, scratch: Scratch) -> Any:
+    return scratch.line, 1
+
+
+@_strides.register(DenseColumns)
+def _column_strides(X: Any, scratch: Scratch) -> Any:
+    return 1, scratch.line
+
+
+@multiply_many.register(DenseRows, DenseColumns)
+def _multiply_dense(X: Any, start: int, stop: int, W: Array, out: Array, scratch: Scratch) -> None:
+    _copy_block(X, start, stop, scratch)
+    (d, width), (by_row, by_feature) = W.shape, _strides(X, scratch)
+    strides = (by_row, by_feature, width, width)
+    add_product(scratch.block, W.ravel(), out, strides, (stop - start, d, width), False)
+
+
+@accumulate_many.register(DenseRows, DenseColumns)
+def _accumulate_dense(
+    X: Any, start: int, stop: int, R: Array, out: Array, scratch: Scratch
+) -> None:
+    (d, width), (by_row, by_feature) = out.shape, _strides(X, scratch)
+    strides = (by_feature, by_row, width, width)
+    add_product(scratch.block, R, out.ravel(), strides, (d, stop - start, width), False)
+
+
+@helper
+def _gather_columns(X: Any, i: int, W: Array, k: int, zero: Any) -> Any:
+    sums = zero
+    for position in range(*row_span(X, i)):
+        j, x = centred_entry(X, i, position)
+        sums = sums + load_part(zero, W, j * index(W.shape[1]) + index(k), W.shape[1] - k) * x
+    return sums
+
+
+@helper
+def _scatter_columns(X: Any, i: int, r: Any, out: Array, k: int, lanes: int) -> None:
+    # Lanes past the end of a line add zeros to the next.
+    for position in range(*row_span(X, i)):
+        j, x = centred_entry(X, i, position)
+        add_part(r * x, out, j * index(out.shape[1]) + index(k), lanes)
+
+
+@multiply_many.register(SparseRows)
+def _multiply_sparse(X: Any, start: int, stop: int, W: Array, out: Array, scratch: Scratch) -> None:
+    width = W.shape[1]
+    for i in range(start, stop):
+        for k in range(0, width, _DOUBLE):
+            place, count = (i - start) * width + k, width - k
+            if count > LANES:
+                add_part(_gather_columns(X, i, W, k, zeros(_DOUBLE)), out, place, count)
+            else:
+                add_part(_gather_columns(X, i, W, k, zeros(LANES)), out, place, count)
+
+
+@accumulate_many.register(SparseRows)
+def _accumulate_sparse(
+    X: Any, start: int, stop: int, R: Array, out: Array, scratch: Scratch
+) -> None:
+    width = out.shape[1]
+    for i in range(start, stop):
+        for k in range(0, width, _DOUBLE):
+            place, count = (i - start) * width + k, width - k
+            if count > LANES:
+                _scatter_columns(X, i, load_part(zeros(_DOUBLE), R, place, count), out, k, _DOUBLE)
+            else:
+                _scatter_columns(X, i, load_part(zeros(LANES), R, place, count), out, k, LANES)

@@ -1,0 +1,118 @@
+"""Matrix products of blocks that are already in the cache, a tile of registers at a time.
+
+BLAS first copies its operands into a layout of its own, which for a thin block costs several
+times the product. Here operands are read where they lie.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from .compiler import REGISTER_BYTES, Array, borrowing_kernel
+from .lanes import aligned_zeros
+from .partial import masked, spread, widened
+
+# A tile has up to three registers a line, and takes three quarters of all the registers.
+TILE_LINES = 8 if REGISTER_BYTES == 64 else 4
+_MOST_REGISTERS = 3
+# Entries past its end that a right-hand operand must have, since whole registers are read.
+SLACK = REGISTER_BYTES // 4
+_CACHE_LINE = 64
+_FLAGS = ("reassoc", "contract")
+
+
+def _add_lanes(builder: Any, vector: Any, address: Any, count: Any) -> None:
+    """Emit ``address[:count] += vector[:count]``."""
+    kind = vector.type
+    pointer, whole = builder.bitcast(address, kind.as_pointer()), count.type(kind.count)
+    with builder.if_else(builder.icmp_signed(">=", count, whole)) as (all_lanes, some_lanes):
+        with all_lanes:
+            builder.store(builder.fadd(builder.load(pointer, align=8), vector), pointer, align=8)
+        with some_lanes:
+            old = masked(builder, "load", kind(None), address, count)
+            masked(builder, "store", builder.fadd(old, vector), address, count)
+
+
+@intrinsic(prefer_literal=True)
+def _add_tile(context: Any, count: Any, arrays: Any, starts: Any, strides: Any, shape: Any) -> Any:
+    if not isinstance(count, types.IntegerLiteral):
+        return None
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        values, firsts, (a_line, a_step, b_step, out_line), (m, k, n) = (
+            cgutils.unpack_tuple(builder, arg) for arg in args[1:]
+        )
+        a, b, out = (
+            builder.gep(context.make_array(kind)(context, builder, value).data, [first])
+            for kind, value, first in zip(arrays, values, firsts, strict=True)
+        )
+        intp, lanes = m.type, 8 * REGISTER_BYTES // arrays[0].dtype.bitwidth
+        register = ir.VectorType(context.get_value_type(arrays[0].dtype), lanes)
+        offsets = [intp(lanes * r) for r in range(count.literal_value)]
+        exists = [builder.icmp_signed("<", intp(i), m) for i in range(TILE_LINES)]
+        # Lines past the last repeat the first, and are not stored.
+        lines = [
+            builder.gep(a, [builder.select(real, builder.mul(intp(i), a_line), intp(0))])
+            for i, real in enumerate(exists)
+        ]
+        sums = [
+            [cgutils.alloca_once_value(builder, register(None)) for _ in offsets] for _ in lines
+        ]
+        with cgutils.for_range(builder, k) as loop:
+            row = builder.gep(b, [builder.mul(loop.index, b_step)])
+            addresses = [builder.gep(row, [offset]) for offset in offsets]
+            right = [
+                builder.load(builder.bitcast(at, register.as_pointer()), align=4)
+                for at in addresses
+            ]
+            for line, totals in zip(lines, sums, strict=True):
+                entry = builder.load(builder.gep(line, [builder.mul(loop.index, a_step)]))
+                left = spread(builder, entry, lanes)
+                for vector, total in zip(right, totals, strict=True):
+                    product = builder.fmul(left, vector, flags=_FLAGS)
+                    builder.store(builder.fadd(builder.load(total), product, flags=_FLAGS), total)
+        for i, totals in enumerate(sums):
+            with builder.if_then(exists[i]):
+                line = builder.gep(out, [builder.mul(intp(i), out_line)])
+                for offset, total in zip(offsets, totals, strict=True):
+                    vector = widened(builder, builder.load(total))
+                    _add_lanes(builder, vector, builder.gep(line, [offset]), builder.sub(n, offset))
+
+    return types.void(count, arrays, starts, strides, shape), generate
+
+
+@borrowing_kernel
+def add_product(a: Array, b: Array, out: Array, strides: Any, shape: Any, lower: bool) -> None:
+    """``out (m, n) += a (m, k) @ b (k, n)``, or with `lower` at least its lower triangle.
+
+    All are flat. `a` and `b` share a precision, in which the sum over k is taken; `out` is
+    float64. `strides` are those of `a` along m and k, of `b` along k and of `out` along m. `shape`
+    is (m, k, n).
+    """
+    m, k, n = shape
+    lanes = REGISTER_BYTES // a.itemsize
+    for j in range(0, n, _MOST_REGISTERS * lanes):
+        for i in range(j if lower else 0, m, TILE_LINES):
+            width = (min(n, i + TILE_LINES) if lower else n) - j
+            starts, left = (i * strides[0], j, i * strides[3] + j), (m - i, k, width)
+            if width > 2 * lanes:
+                _add_tile(3, (a, b, out), starts, strides, left)
+            elif width > lanes:
+                _add_tile(2, (a, b, out), starts, strides, left)
+            else:
+                _add_tile(1, (a, b, out), starts, strides, left)
+
+
+def line_length(size: int, dtype: Any) -> int:
+    """Return the stride for lines of `size` entries. Odd numbers of cache lines never collide."""
+    per_line = _CACHE_LINE // np.dtype(dtype).itemsize
+    return (-(-size // per_line) | 1) * per_line
+
+
+def operand(size: int, dtype: Any = np.float64) -> Array:
+    """Return zeros for an operand of `size` entries, with its slack."""
+    return aligned_zeros(size * np.dtype(dtype).itemsize // 8 + SLACK).view(dtype)
