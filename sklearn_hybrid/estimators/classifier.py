@@ -1,7 +1,7 @@
 """Penalised logistic regression, for every classifier."""
 
 from numbers import Real
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, cast
 
 import numpy as np
 from scipy import special
@@ -15,8 +15,12 @@ from ..kernels.probabilities import probabilities
 from ..kernels.threads import part_count, run_slices, thread_count
 from ..objectives.design import Design
 from ..objectives.logistic import LogisticObjective, MultinomialObjective
+from ..objectives.penalties import Penalty
 from ..solvers.base import Result
 from .inputs import check_features, check_labels, check_weights
+from .large_data import LargeClassificationData
+from .large_inputs import is_large
+from .large_predictions import by_partition, large_score
 from .linear_model import Coordinates, LinearModel
 
 # Up to this many rows, their inner products cost less than the passes that they save.
@@ -36,6 +40,13 @@ class ClassificationData(NamedTuple):
     labels: Array
     weights: Array  # with the class weights
 
+    def objective(
+        self, design: Design, labels: Array, totals: Array, penalty: Penalty
+    ) -> LogisticObjective:
+        """`labels` count, and `totals` weigh, only the classes that have weight."""
+        kind = LogisticObjective if len(totals) == 2 else MultinomialObjective
+        return kind(design, labels, self.weights, totals, penalty)
+
 
 class LogisticProblem:
     """The objective of one data set, for the classes that have weight in it."""
@@ -43,7 +54,7 @@ class LogisticProblem:
     def __init__(
         self, model: "LinearClassifier", data: ClassificationData, isotropic: bool
     ) -> None:
-        self.model, self.weights = model, data.weights
+        self.model, self.data, self.weights = model, data, data.weights
         totals = np.bincount(data.labels, data.weights, len(model.classes_))
         self.present = totals > 0.0
         self.totals, self.labels = totals[self.present], data.labels
@@ -55,8 +66,7 @@ class LogisticProblem:
     def objective(self, C: float, l1_ratio: float) -> LogisticObjective:
         design = self.coordinates.design
         penalty = self.model._penalty(design, self.width, (1.0 - l1_ratio) / C, l1_ratio / C)
-        kind = LogisticObjective if self.width == 1 else MultinomialObjective
-        return kind(design, self.labels, self.weights, self.totals, penalty)
+        return self.data.objective(design, self.labels, self.totals, penalty)
 
     def start(self, objective: LogisticObjective, earlier: tuple[Array, Array] | None) -> Array:
         """Return the `earlier` coefficients as parameters, unless the null model is better."""
@@ -135,11 +145,18 @@ class LinearClassifier(ClassifierMixin, SparseCoefMixin, LinearModel):
         return {"l1": 1.0, "l2": 0.0, None: 0.0}.get(vars(self)["penalty"], given or 0.0)
 
     def _check_data(self, X: Any, y: Any, sample_weight: Any) -> ClassificationData:
+        if is_large(X):
+            return cast(Any, LargeClassificationData(self, X, y, sample_weight))
         X = check_features(self, X, reset=True)
         self.classes_, labels = check_labels(self, y, X.shape[0])
         weights = check_weights(sample_weight, X)
         if self.class_weight is not None:
             weights *= self._class_weights(labels, weights)[labels]
+        self._require_two_classes(labels, weights)
+        design = self._design(X, weights, len(self.classes_) if len(self.classes_) > 2 else 1)
+        return ClassificationData(design, labels, weights)
+
+    def _require_two_classes(self, labels: Array, weights: Array) -> None:
         counted = np.flatnonzero(np.bincount(labels, weights))
         if len(counted) < 2:
             found = f"only one class: {self.classes_[counted[0]]!r}" if len(counted) else "none"
@@ -147,8 +164,6 @@ class LinearClassifier(ClassifierMixin, SparseCoefMixin, LinearModel):
                 f"{type(self).__name__} needs samples of at least 2 classes with positive weight, "
                 f"but the data has {found}."
             )
-        design = self._design(X, weights, len(self.classes_) if len(self.classes_) > 2 else 1)
-        return ClassificationData(design, labels, weights)
 
     def _class_weights(self, labels: Array, weights: Array) -> Array:
         if isinstance(self.class_weight, str):
@@ -177,6 +192,7 @@ class LinearClassifier(ClassifierMixin, SparseCoefMixin, LinearModel):
         result.history["objective"][-1:] -= 0.5 * unit * (objective.penalty.l2 @ shift**2)
         return result, SEPARATED if objective.is_separated(result.w, result.value / unit) else None
 
+    @by_partition
     def decision_function(self, X: Any) -> Array:
         """Return the scores: of ``classes_[1]`` for two classes, else of every class.
 
@@ -191,12 +207,14 @@ class LinearClassifier(ClassifierMixin, SparseCoefMixin, LinearModel):
         scores = self._scores(X)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
+    @by_partition
     def predict(self, X: Any) -> Array:
         """Return the most probable class of each row of X."""
         scores = self.decision_function(X)
         places = (scores > 0.0).view(np.uint8) if scores.ndim == 1 else scores.argmax(axis=1)
         return self.classes_.take(places)
 
+    @by_partition
     def predict_proba(self, X: Any) -> Array:
         """Return the probabilities, of shape (n_samples, n_classes), in the order of `classes_`."""
         scores = self._scores(X)
@@ -205,9 +223,16 @@ class LinearClassifier(ClassifierMixin, SparseCoefMixin, LinearModel):
         run_slices(lambda a, b: probabilities(scores[a:b], out[a:b]), len(scores), n_parts)
         return out
 
+    @by_partition
     def predict_log_proba(self, X: Any) -> Array:
         """Return the logarithms of `predict_proba`, finite even where it rounds to zero."""
         scores = self._scores(X)
         if scores.shape[1] == 1:
             return special.log_expit(scores * np.array([-1.0, 1.0]))
         return special.log_softmax(scores, axis=1)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy of `predict`."""
+        if is_large(X):
+            return large_score(self, X, y, sample_weight)
+        return super().score(X, y, sample_weight)

@@ -40,7 +40,8 @@ class Coordinates:
         self.original = self.design = design
         self._space = None
         n, d = design.n_rows, design.n_features
-        if not design.is_sparse and n <= min(most_rows, MAX_DENSE_SIZE) and d > max(n, _WIDE):
+        dense = isinstance(design, Design) and not design.is_sparse
+        if dense and n <= min(most_rows, MAX_DENSE_SIZE) and d > max(n, _WIDE):
             space = RowSpace(design)
             if space.coordinates is not None:
                 self._space = space
@@ -64,6 +65,14 @@ class Coordinates:
             bias = bias - self.design.center @ table
             table = self._space.expand(table)
         return table.T.copy(), bias - self.original.center @ table
+
+
+def shifts(design: Design, origin: Array) -> Array:
+    """Return ``X @ origin.T``."""
+    plain = Design(design.X, design.n_threads)
+    scores = [plain.scores(line.copy(), np.zeros(1)) for line in origin]
+    design.require_finite()
+    return np.hstack(scores)
 
 
 class LinearModel(SolverEstimator):

@@ -95,7 +95,7 @@ class HybridLinearRegression(LinearRegressor):
             raise ValueError("alpha must be finite and not negative.")
         solutions = self._solve(data, alpha + np.zeros(n_targets), 0.0, unit=2.0)
         self.n_iter_ = max(solution.result.n_iter for solution in solutions)
-        self._set_rank(solutions[0].objective, min(data.design.X.shape))
+        self._set_rank(solutions[0].objective, min(data.design.n_rows, data.design.n_features))
         self._report([solution.result for solution in solutions])
         return self
 

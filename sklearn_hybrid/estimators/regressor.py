@@ -1,7 +1,7 @@
 """Penalised least squares, for every regressor."""
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
@@ -10,9 +10,13 @@ from ..kernels.compiler import Array
 from ..objectives.design import Design
 from ..objectives.least_squares import LeastSquares
 from ..objectives.linear import MAX_DENSE_SIZE
+from ..objectives.penalties import Penalty
 from ..solvers.base import Result
 from .inputs import check_features, check_targets, check_weights
-from .linear_model import Coordinates, LinearModel
+from .large_data import LargeRegressionData
+from .large_inputs import is_large, partition
+from .large_predictions import by_partition, large_score
+from .linear_model import Coordinates, LinearModel, shifts
 
 
 class RegressionData(NamedTuple):
@@ -20,6 +24,16 @@ class RegressionData(NamedTuple):
     targets: Array  # (n_rows, n_targets)
     weights: Array
     flat: bool  # whether y was one-dimensional
+
+    def minus(self, origin: Array) -> "RegressionData":
+        """Return the data with ``X @ origin.T`` taken off the targets."""
+        return self._replace(targets=self.targets - shifts(self.design, origin))
+
+    def objective(
+        self, design: Design, group: slice, standardised: tuple[Array, ...], penalty: Penalty
+    ) -> LeastSquares:
+        """`standardised` is what `standardise` makes of the targets in `group`."""
+        return LeastSquares(design, standardised[0], self.weights, penalty)
 
 
 class Solution(NamedTuple):
@@ -52,6 +66,9 @@ def standardise(targets: Array, weights: Array, intercept: bool) -> tuple[Array,
 
 class LinearRegressor(MultiOutputMixin, RegressorMixin, LinearModel):
     def _check_data(self, X: Any, y: Any, sample_weight: Any) -> RegressionData:
+        if is_large(X):
+            parts = partition(self, X, y, sample_weight)
+            return cast(Any, LargeRegressionData(parts, X.shape[1], bool(self.fit_intercept)))
         X = check_features(self, X, reset=True)
         y = check_targets(self, y, X.shape[0])
         weights = check_weights(sample_weight, X)
@@ -66,14 +83,11 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, LinearModel):
 
         `l2` and `origin` have an entry for each target. See `_minimize` for `unit`.
         """
-        design, targets, weights, _ = data
+        data = data if origin is None else data.minus(origin)
+        design, targets, weights = data.design, data.targets, data.weights
         n_targets, d = targets.shape[1], design.n_features
         earlier = self._earlier(n_targets, d)
         if origin is not None:
-            plain = Design(design.X, design.n_threads)
-            shifts = [plain.scores(line.copy(), np.zeros(1)) for line in origin]
-            design.require_finite()
-            targets = targets - np.hstack(shifts)
             earlier = earlier and (earlier[0] - origin, earlier[1])
         limits = self._limits(d)
         smooth = not l1 and limits is None
@@ -107,7 +121,7 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, LinearModel):
             own, center, scale = standardise(targets[:, group], weights, design.intercept)
             shift = 0.0 if origin is None else origin[group.start]
             penalty = self._penalty(coordinates.design, len(scale), l2[group.start], l1, shift)
-            objective = LeastSquares(coordinates.design, own, weights, penalty)
+            objective = data.objective(coordinates.design, group, (own, center, scale), penalty)
             if solutions:
                 objective.reuse(solutions[0].objective)
             w = np.zeros(objective.n_params)
@@ -131,6 +145,7 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, LinearModel):
         vars(self).update(attributes(coef, intercept))
         return solutions
 
+    @by_partition
     def predict(self, X: Any) -> Array:
         """Predict the targets.
 
@@ -144,3 +159,9 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, LinearModel):
         """
         scores = self._scores(X)
         return scores[:, 0] if np.ndim(self.coef_) == 1 else scores
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the R² of `predict`, averaged over the targets."""
+        if is_large(X):
+            return large_score(self, X, y, sample_weight)
+        return super().score(X, y, sample_weight)

@@ -113,12 +113,7 @@ class LeastSquares(LinearObjective):
         return not (self._exact is None or self.design.is_sparse or self.penalty.l2.any())
 
     def singular_values(self) -> Array:
-        """Return those of the centred, weighted X that count as non-zero."""
-        R = self.exact_metric().root()
-        if self.design.intercept:
-            ones, R = R[:, -1], R[:, :-1]
-            R = R - np.outer(ones, ones @ R / (ones @ ones))
-        return np.linalg.svd(R, compute_uv=False)[: len(R) - self.design.intercept]
+        return singular_values(self.exact_metric(), self.design.intercept)
 
     def minimum_norm(self, w: Array, spent: float) -> Array:
         """Return the parameters with the same objective whose coefficients are shortest.
@@ -128,11 +123,7 @@ class LeastSquares(LinearObjective):
         d, table = self.design.n_features, w.reshape(-1, self.width)
         cost = self.hessian_cost(None, None, True)
         if self._exact or cost <= 10.0 * spent or (not self.design.is_sparse and cost < math.inf):
-            N = self.exact_metric().null_space()
-            if not N.size:
-                return w
-            N = N / np.linalg.norm(N[:d], axis=0)
-            return (table - N @ np.linalg.lstsq(N[:d], table[:d], rcond=1e-15)[0]).ravel()
+            return shortest(self.exact_metric(), table, d)
         return np.column_stack([self._onto_row_space(column) for column in table.T]).ravel()
 
     def _onto_row_space(self, w: Array) -> Array:
@@ -158,3 +149,21 @@ class LeastSquares(LinearObjective):
         if residual > 1e-8 * np.linalg.norm(target):
             return w
         return np.append(np.where(free, v, w[:d]), w[d:] + mean - scores(v)[1])
+
+
+def singular_values(metric: CholeskyMetric | RankRevealingMetric, intercept: bool) -> Array:
+    """Return those of the centred, weighted X that count as non-zero, from its Gram matrix."""
+    R = metric.root()
+    if intercept:
+        ones, R = R[:, -1], R[:, :-1]
+        R = R - np.outer(ones, ones @ R / (ones @ ones))
+    return np.linalg.svd(R, compute_uv=False)[: len(R) - intercept]
+
+
+def shortest(metric: CholeskyMetric | RankRevealingMetric, table: Array, d: int) -> Array:
+    """Move parameters along the null space of `metric` until their first `d` lines are shortest."""
+    N = metric.null_space()
+    if not N.size:
+        return table.ravel()
+    N = N / np.linalg.norm(N[:d], axis=0)
+    return (table - N @ np.linalg.lstsq(N[:d], table[:d], rcond=1e-15)[0]).ravel()

@@ -202,30 +202,13 @@ class LinearObjective(Objective):
         offsets = np.zeros(len(H))
         if self.design.intercept:
             offsets[:-1] = H[-1, -1] * self.design.center**2
-        return self.factor(H, l2, noise, offsets, product if exact else None)
-
-    def factor(self, H: Array, l2: Array, noise: float, offsets: Array, product: Any) -> Metric:
-        """Factor ``H + diag(l2)`` in place. `offsets` is what centring took off its diagonal."""
-        diagonal = H.ravel()[:: len(H) + 1]
-        magnitudes = diagonal + offsets
-        diagonal += l2
-        # A column that varies only by its own rounding is constant.
-        flat = diagonal <= (4.0 * EPSILON) ** 2 * magnitudes
-        diagonal[flat] = 0.0
-        metric = CholeskyMetric(H, noise)
-        if product is None or (metric.faithful and metric.least > 1e4 * noise):
-            return metric
-        return RankRevealingMetric(H, product, np.sqrt(magnitudes))
+        return factor_hessian(H, l2, noise, offsets, product if exact else None)
 
     def intercept_curvature(self, w: Array) -> Array | float:
         return self.row_curvature(w, None).sum()
 
     def gap_bound(self, w: Array, value: float, gradient: Array) -> float:
-        gap = self.penalty.duality_gap(w, value, gradient, self.n_coefs, self.quadratic)
-        if self.design.intercept and gap < value:
-            decrements = gradient[self.n_coefs :] ** 2 / (self.intercept_curvature(w) + 1e-300)
-            gap += _INTERCEPT_MARGIN * float(decrements.sum())
-        return min(gap, value)
+        return linear_gap(self, w, value, gradient)
 
     def needs_certificate(self) -> bool:
         penalty = self.penalty
@@ -235,15 +218,43 @@ class LinearObjective(Objective):
         return 100.0 * self.scaled_error(w, error) if self.tiny else 0.0
 
     def scaled_error(self, w: Array, error: Array) -> float:
-        """Return the largest ratio of `error` to `w` over the scores, with or without units."""
-        spread = self.design.spread()[:, None]
-        W, E = (np.abs(v[: self.n_coefs]).reshape(-1, self.width) for v in (w, error))
-        plain = E.max(axis=0) / (W.max(axis=0) + 1e-300)
-        scaled = (E * spread).max(axis=0) / ((W * spread).max(axis=0) + 1e-300)
-        return float(max(plain.max(), scaled.max()))
+        return scaled_error(self.design.spread(), self.width, w, error)
 
     def mini_batches(self, batch_size: int, scaling: Array, saga: bool) -> MiniBatches:
         norms = self.design.row_norms(1.0 / scaling.reshape(-1, self.width).min(axis=1))
         return RowBatches(
             self.design, self.loss, self.residuals, self.weights * norms, batch_size, saga
         )
+
+
+def factor_hessian(H: Array, l2: Array, noise: float, offsets: Array, product: Any) -> Metric:
+    """Factor ``H + diag(l2)`` in place. `offsets` is what centring took off its diagonal."""
+    diagonal = H.ravel()[:: len(H) + 1]
+    magnitudes = diagonal + offsets
+    diagonal += l2
+    # A column that varies only by its own rounding is constant.
+    flat = diagonal <= (4.0 * EPSILON) ** 2 * magnitudes
+    diagonal[flat] = 0.0
+    metric = CholeskyMetric(H, noise)
+    if product is None or (metric.faithful and metric.least > 1e4 * noise):
+        return metric
+    return RankRevealingMetric(H, product, np.sqrt(magnitudes))
+
+
+def linear_gap(objective: Any, w: Array, value: float, gradient: Array) -> float:
+    """Return the `gap_bound` of a linear model: a duality gap, and the intercept's part."""
+    n_coefs = objective.n_coefs
+    gap = objective.penalty.duality_gap(w, value, gradient, n_coefs, objective.quadratic)
+    if objective.design.intercept and gap < value:
+        decrements = gradient[n_coefs:] ** 2 / (objective.intercept_curvature(w) + 1e-300)
+        gap += _INTERCEPT_MARGIN * float(decrements.sum())
+    return min(gap, value)
+
+
+def scaled_error(spread: Array, width: int, w: Array, error: Array) -> float:
+    """Return the largest ratio of `error` to `w` over the scores, with or without units."""
+    spread = spread[:, None]
+    W, E = (np.abs(v).reshape(-1, width)[: len(spread)] for v in (w, error))
+    plain = E.max(axis=0) / (W.max(axis=0) + 1e-300)
+    scaled = (E * spread).max(axis=0) / ((W * spread).max(axis=0) + 1e-300)
+    return float(max(plain.max(), scaled.max()))

@@ -16,13 +16,14 @@ from .linear import (
     NOISE,
     OVERHEAD_SECONDS,
     LinearObjective,
+    factor_hessian,
     factor_seconds,
 )
 from .metrics import CholeskyMetric, Metric
 from .penalties import Penalty
 
 # Separable classes have no optimum. The fit ends when this share of the null loss is left.
-_SEPARATED_LOSS = 1e-6
+SEPARATED_LOSS = 1e-6
 # The curvature takes a row's own class to be at least this likely. A row far on the wrong side
 # would otherwise have a slope without curvature, and so an endless Newton step.
 _LEAST_PROBABILITY = 1e-5
@@ -34,14 +35,28 @@ def _bernoulli_variance(residuals: Array, weights: Array) -> Array:
     return weights * (variance[:, 0] if size.shape[1] == 1 else variance.sum(axis=1))
 
 
+def null_model(totals: Array) -> tuple[float, Array]:
+    """Return the loss and the intercepts of the best model without features."""
+    shares = np.maximum(totals / totals.sum(), 1e-300)
+    logs = np.log(np.maximum(shares, 1e-30))
+    return -float(totals @ np.log(shares)), np.diff(logs) if len(logs) == 2 else logs - logs.mean()
+
+
+def centred_classes(w: Array, width: int, penalty: Penalty) -> Array:
+    """Return the parameters with the same loss and the least smooth penalty."""
+    if width == 1 or not penalty.smooth:
+        return w
+    table = w.reshape(-1, width)
+    return (table - table.mean(axis=1, keepdims=True)).ravel()
+
+
 class LogisticObjective(LinearObjective):
     """Labels count from zero; `totals` has each class's weight."""
 
     def __init__(
         self, design: Design, labels: Array, weights: Array, totals: Array, penalty: Penalty
     ) -> None:
-        shares = np.maximum(totals / totals.sum(), 1e-300)
-        null_value = -float(totals @ np.log(shares))
+        null_value, self._null_intercepts = null_model(totals)
         if len(totals) == 2:
             super().__init__(
                 design, LogisticLoss(2.0 * labels - 1.0, weights), 1, penalty, null_value
@@ -49,22 +64,17 @@ class LogisticObjective(LinearObjective):
         else:
             super().__init__(design, SoftmaxLoss(labels, weights), len(totals), penalty, null_value)
         self.labels = labels
-        self._log_shares = np.log(np.maximum(shares, 1e-30))
         self._curvature: tuple[Array, Batch, Array] | None = None
 
     def start(self) -> Array:
         """Return the parameters of the intercept-only model."""
-        w, logs = np.zeros(self.n_params), self._log_shares
+        w = np.zeros(self.n_params)
         if self.design.intercept:
-            w[self.n_coefs :] = logs[1] - logs[0] if self.width == 1 else logs - logs.mean()
+            w[self.n_coefs :] = self._null_intercepts
         return w
 
     def centred(self, w: Array) -> Array:
-        """Return the parameters with the same loss and the least smooth penalty."""
-        if self.width == 1 or not self.penalty.smooth:
-            return w
-        table = w.reshape(-1, self.width)
-        return (table - table.mean(axis=1, keepdims=True)).ravel()
+        return centred_classes(w, self.width, self.penalty)
 
     def row_curvature(self, w: Array, batch: Batch) -> Array:
         if (
@@ -89,7 +99,7 @@ class LogisticObjective(LinearObjective):
         return bool(np.abs(residuals[self.weights > 0.0]).max() < 0.5)
 
     def gap_bound(self, w: Array, value: float, gradient: Array) -> float:
-        if value < _SEPARATED_LOSS * self.null_value and self.is_separated(w, value):
+        if value < SEPARATED_LOSS * self.null_value and self.is_separated(w, value):
             return 0.0
         return super().gap_bound(w, value, gradient)
 
@@ -107,7 +117,7 @@ class _ClassMetric(Metric):
         return (self._solve(g.reshape(-1, len(self.basis)) @ self.basis) @ self.basis.T).ravel()
 
 
-class _CentredDiagonal(Metric):
+class CentredDiagonal(Metric):
     """A diagonal, restricted to parameters that sum to zero over the classes."""
 
     def __init__(self, diagonal: Array) -> None:
@@ -203,7 +213,7 @@ class MultinomialObjective(LogisticObjective):
         return H, NOISE[not (exact or self.design.is_sparse)]
 
     def diagonal_metric(self, w: Array, batch: Batch) -> Metric:
-        return _CentredDiagonal(self.scaling(w, batch).reshape(-1, self.width))
+        return CentredDiagonal(self.scaling(w, batch).reshape(-1, self.width))
 
     def curvature_models(self, batch: Batch) -> list[CurvatureModel]:
         diagonal, rough, exact = Objective.curvature_models(self, batch)
@@ -264,4 +274,4 @@ class MultinomialObjective(LogisticObjective):
         offsets = np.zeros((len(shift), width))
         if self.design.intercept:
             offsets[:-1] = np.outer(self.design.center**2, H.diagonal()[-width:])
-        return self.factor(H, l2, noise, offsets.ravel(), product if exact else None)
+        return factor_hessian(H, l2, noise, offsets.ravel(), product if exact else None)

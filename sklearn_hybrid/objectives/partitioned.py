@@ -1,0 +1,117 @@
+"""A sum of objectives, one for each partition of the data."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..kernels.compiler import Array
+from .base import Batch, Objective
+from .partitions import Partitions, Terms
+from .penalties import Penalty
+
+# Makes the unpenalised objective of a partition from its number and blocks; None if it is empty.
+Local = Callable[..., Any]
+# Takes that objective and the parameters, and returns a term of a sum. It names the sum, too.
+Summary = Callable[[Any, Array], Any]
+
+# A summary rides along with this many gradients after it was last asked for.
+_RIDES = 4
+
+
+def _summarise(local: Local, w: Array, summaries: Sequence[Summary], *partition: Any) -> Terms:
+    objective = local(*partition)
+    return {} if objective is None else {k: f(objective, w) for k, f in enumerate(summaries)}
+
+
+def _loss_gradient(objective: Objective, w: Array) -> Array:
+    loss, gradient = objective.loss_gradient(w, None)
+    return np.append(gradient, loss)
+
+
+def _product(v: Array, objective: Objective, w: Array) -> Array:
+    return objective.hessian_product(w, None, v)
+
+
+class _Known(NamedTuple):
+    w: Array
+    covered: Array  # which examples are in the sum
+    total: Any
+
+
+class PartitionedObjective(Objective):
+    """An example is a partition with a positive entry in `sizes`, its weight in the sum.
+
+    Reading a partition may cost far more than computing on it. So summaries of the curvature that
+    the solver has lately asked for are computed with each gradient, in case it asks again.
+    """
+
+    passes: float
+
+    def __init__(
+        self, partitions: Partitions, local: Local, sizes: Array, penalty: Penalty, null: float
+    ) -> None:
+        self.partitions, self.local = partitions, local
+        self.live = np.flatnonzero(sizes > 0.0)
+        self.shares = sizes[self.live] / sizes.sum()
+        super().__init__(len(self.live), penalty, null)
+        self.passes = 0.0
+        self._riders: dict[Summary, int] = {}
+        self._known: dict[Summary, _Known] = {}
+
+    def share(self, batch: Batch) -> float:
+        return 1.0 if batch is None else float(self.shares[batch].sum())
+
+    def start_with(self, size: float) -> None:
+        """Make the first batch about `size` partitions, or enough to keep every worker busy."""
+        size = max(int(np.ceil(size)), self.partitions.n_slots)
+        self.first_batch = size if 4 * size < self.n_examples else self.n_examples
+
+    def sums(self, summaries: Sequence[Summary], w: Array, batch: Batch) -> list[Any]:
+        """Return the sum of each summary over `batch`, in one round."""
+        self.passes += self.share(batch)
+        indices = None if batch is None else self.live[batch].tolist()
+        terms = self.partitions.total(partial(_summarise, self.local, w, summaries), indices)
+        return [terms[k] for k in range(len(summaries))]
+
+    def ride(self, summary: Summary) -> None:
+        """Compute `summary` with the next few gradients."""
+        self._riders[summary] = _RIDES
+
+    def is_riding(self, summary: Summary) -> bool:
+        return summary in self._riders
+
+    def _covering(self, batch: Batch) -> Array:
+        covered = np.zeros(self.n_examples, bool)
+        covered[slice(None) if batch is None else batch] = True
+        return covered
+
+    def known(self, summary: Summary, w: Array, batch: Batch) -> Any:
+        """Return the sum of `summary` over `batch` if at hand, else None. Do not change it."""
+        known = self._known.get(summary)
+        if known is None or not (self.quadratic or known.w is w):
+            return None
+        return known.total if np.array_equal(known.covered, self._covering(batch)) else None
+
+    def summary(self, summary: Summary, w: Array, batch: Batch) -> Any:
+        """Return the sum of `summary` over `batch`. Do not change it."""
+        if self.known(summary, w, batch) is None:
+            total = self.sums([summary], w, batch)[0]
+            self._known[summary] = _Known(w, self._covering(batch), total)
+        return self._known[summary].total
+
+    def loss_gradient(self, w: Array, batch: Batch) -> tuple[float, Array]:
+        riders = [rider for rider in self._riders if self.known(rider, w, batch) is None]
+        self._riders = {rider: left - 1 for rider, left in self._riders.items() if left > 0}
+        both, *totals = self.sums([_loss_gradient, *riders], w, batch)
+        for rider, total in zip(riders, totals, strict=True):
+            covered, old = self._covering(batch), self._known.get(rider)
+            # A growing batch is evaluated in disjoint pieces at the same point.
+            if old is not None and old.w is w and not (old.covered & covered).any():
+                covered, total = covered | old.covered, total + old.total
+            self._known[rider] = _Known(w, covered, total)
+        return float(both[-1]), both[:-1].copy()
+
+    def hessian_product(self, w: Array, batch: Batch, v: Array) -> Array:
+        return self.sums([partial(_product, v)], w, batch)[0].copy()
