@@ -7,6 +7,7 @@ from .estimators.lattice_crf import LatticeCRF
 from .estimators.linear_regression import HybridLinearRegression
 from .estimators.logistic import HybridLogisticRegression
 from .images import minimize_energy
+from .inference import CoefficientTable, standard_errors
 from .optimize import minimize
 from .sequences import WindowFeatures, encode_sequences, load_conll
 
@@ -16,6 +17,7 @@ CRF = ChainCRF
 __all__ = [
     "CRF",
     "ChainCRF",
+    "CoefficientTable",
     "HybridLinearRegression",
     "HybridLogisticRegression",
     "L1MAPRegressor",
@@ -29,6 +31,7 @@ __all__ = [
     "operators",
     "scorers",
     "solvers",
+    "standard_errors",
 ]
 
 # Pickles name the public path, so they survive a change of the files behind it.
