@@ -18,7 +18,7 @@ from .objectives.function import FunctionObjective
 from .objectives.penalties import Penalty
 from .objectives.user_functions import UserFunctions, UserOperator
 from .operators import Box
-from .solvers.base import NotFiniteError, Progress, Settings, Solver
+from .solvers.base import NotFiniteError, Problem, Progress, Result, Settings, Solver
 
 _COUNT = Interval(Integral, 0, None, closed="left")
 _CONSTRAINTS = {
@@ -47,6 +47,8 @@ _OUTCOMES = {
 }
 # A run has escaped when the function, or the square of x, is this many times its first size.
 _ESCAPED = 1e100
+# Beside a value this many times its first size any progress looks small, so the end is probed.
+_PLUNGED = 1e6
 
 
 def minimize(
@@ -136,7 +138,7 @@ def minimize(
     >>> minimize(rosen, [-1.2, 1.0], jac=rosen_der).x.round(6)
     array([1., 1.])
     """
-    validate_parameter_constraints(_CONSTRAINTS, locals(), "minimize")
+    _check_parameters(locals())
     method, start = resolve_solver(solver), _check_start(x0)
     penalty = _penalty(len(start), bounds, l1, operator)
     args = args if isinstance(args, tuple) else (args,)
@@ -161,6 +163,13 @@ def minimize(
     best.update(success=best.status == 0, run_values=np.array([r.fun for r in results]))
     best.update(nfev=functions.nfev, njev=functions.njev, nhev=functions.nhev)
     return best
+
+
+def _check_parameters(given: dict[str, Any]) -> None:
+    # Checking the defaults too would take a tenth of a small run.
+    defaults = minimize.__kwdefaults__ or {}
+    changed = {k: v for k, v in given.items() if k not in defaults or v is not defaults[k]}
+    validate_parameter_constraints(_CONSTRAINTS, changed, "minimize")
 
 
 def _check_start(x0: Any) -> Array:
@@ -252,7 +261,7 @@ class _Run:
             self.bar.show(progress)
         if progress.objective < objective.first_value and (
             progress.objective < -_ESCAPED * max(abs(objective.first_value), 1.0)
-            or np.abs(progress.w).max() > self._reach
+            or progress.w.dot(progress.w) > self._reach
         ):
             self.verdict = "unbounded"
         if self.listener is not None:
@@ -262,31 +271,40 @@ class _Run:
                 self.verdict = "stopped"
         return bool(self.verdict)
 
+    def _status(self, result: Result, start: Array, gradient: Array) -> str:
+        objective, x, value = self.objective, result.w, result.value
+        if result.status in ("max_iter", "stopped"):
+            return result.status
+        if value < -_PLUNGED * max(abs(objective.first_value), 1.0):
+            beyond = Problem(objective).evaluate(objective.penalty.project(2.0 * x - start))
+            if beyond.value < 1.01 * value:
+                return "unbounded"
+        if result.status == "converged":
+            return result.status
+        # What is left to gain may be lost in the value's last digits, or in half of those of x.
+        noise = 1e-13 * abs(value) + 1e-8 * float(np.abs(gradient) @ np.abs(x))
+        if result.gap * objective.gap_unit(value) <= noise:
+            return "rounding"
+        return "not finite" if objective.met_non_finite else "stalled"
+
     def solve(self, solver: Solver, w: Array, settings: Settings) -> OptimizeResult:
         objective = self.objective
         w = objective.penalty.project(w)
-        self._reach = math.sqrt(_ESCAPED) * max(float(np.abs(w).max()), 1.0)
+        self._reach = _ESCAPED * max(float(w.dot(w)), 1.0)
         settings.observer = self._observe
         with np.errstate(all="ignore"):
             objective.prepare(w)
             result = solver.minimize(objective, w, settings)
-            x, value, status = result.w, result.value, result.status
-            if status == "stopped" and objective.n_examples > 1:
-                value = objective.loss_gradient(x, None)[0] + objective.penalty.value(x)
-            gradient = objective.gradient(x)
-            if status == "stalled":
-                # What is left to gain is lost in the value's last digits, or in half of x's.
-                noise = 1e-13 * abs(value) + 1e-8 * float(np.abs(gradient) @ np.abs(x))
-                if result.gap * objective.gap_unit(value) <= noise:
-                    status = "rounding"
-                elif objective.met_non_finite:
-                    status = "not finite"
+            if result.status == "stopped" and objective.n_examples > 1:
+                result.value = Problem(objective).evaluate(result.w).value
+            gradient = objective.gradient(result.w)
+            status = self._status(result, w, gradient)
         if self.bar is not None:
             self.bar.show_gap(result.gap)
         code, message = _OUTCOMES[status]
         return OptimizeResult(
-            x=x,
-            fun=value,
+            x=result.w,
+            fun=result.value,
             jac=gradient,
             status=code,
             message=message,

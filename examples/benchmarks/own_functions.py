@@ -78,7 +78,10 @@ CASES: dict[str, Callable[[], Case]] = {
     "rosenbrock-10-no-gradient": lambda: rosenbrock(10, SMALL),
     "rosenbrock-100": lambda: rosenbrock(100, SMALL, jac=optimize.rosen_der),
     "rosenbrock-100-hessian": lambda: rosenbrock(
-        100, ("Newton-CG", "trust-exact"), jac=optimize.rosen_der, hess=optimize.rosen_hess
+        100,
+        ("Newton-CG", "trust-exact", "trust-ncg"),
+        jac=optimize.rosen_der,
+        hess=optimize.rosen_hess,
     ),
     "logistic-30": lambda: cancer(True, SMALL),
     "logistic-30-raw": lambda: cancer(False, SMALL),
@@ -102,7 +105,9 @@ def race(call: Callable[..., Any], target: float) -> tuple[float, int]:
 def main() -> None:
     warnings.simplefilter("ignore")
     print(machine("numpy", "scipy"))
-    print("| Case | `minimize` | calls | Fastest SciPy method | calls | Ratio | Ratio to L-BFGS-B |")
+    print(
+        "| Case | `minimize` | calls | Fastest SciPy method | calls | Ratio | Ratio to L-BFGS-B |"
+    )
     for name in sys.argv[1:] or CASES:
         fun, x0, given, methods, ours = CASES[name]()
         best = minimize(fun, x0, tol=1e-14, **given).fun
@@ -110,7 +115,9 @@ def main() -> None:
         seconds, calls = race(functools.partial(minimize, fun, x0, **given, **ours or {}), target)
         peer = functools.partial(optimize.minimize, fun, x0, **given)
         peers = {
-            method: race(functools.partial(peer, method=method, options=UNLIMITED.get(method)), target)
+            method: race(
+                functools.partial(peer, method=method, options=UNLIMITED.get(method)), target
+            )
             for method in ("L-BFGS-B", *(m for m in methods if m != "L-BFGS-B"))
         }
         method = min(peers, key=peers.__getitem__)

@@ -43,13 +43,23 @@ def slopes(w: Array, gradient: Array, new_w: Array, new_gradient: Array) -> Any:
 
 @kernel
 def store_pair(
-    ends: Any, scale: float, s: Array, y: Array, full_y: Array, start: int, stop: int
-) -> None:
-    """Store the scaled step and change of the gradient; `ends` are the arguments of `slopes`."""
-    w, gradient, new_w, new_gradient = ends
+    w: Array,
+    gradient: Array,
+    new_w: Array,
+    new_gradient: Array,
+    scale: float,
+    S: Array,
+    y: Array,
+    k: int,
+    full_y: Array,
+    start: int,
+    stop: int,
+) -> Array:
+    """Store the scaled step in ``S[k]`` and the gradient's change in `y`. Return ``S @ y``."""
     for j in range(index(start), index(stop)):
-        s[j] = scale * (new_w[j] - w[j])
+        S[k, j] = scale * (new_w[j] - w[j])
         y[j] = full_y[j] = scale * (new_gradient[j] - gradient[j])
+    return dots(S, full_y, start, stop)
 
 
 @kernel
@@ -107,4 +117,22 @@ def second_loop(sy: Array, newest: int, alpha: Array, yr: Array, gamma: float) -
             b = (newest - older) % count
             total -= out[b] * sy[b, a]
         out[a] = total / sy[a, a] + alpha[a]
+    return out
+
+
+@kernel
+def first_half(S: Array, Y: Array, sy: Array, newest: int, g: Array) -> Any:
+    """Return the result of `first_loop`, and the vector that the initial matrix multiplies."""
+    alpha, q = first_loop(sy, newest, dots(S, g, 0, len(g))), np.empty(len(g))
+    combine(1.0, g, Y, alpha, q, 0, len(g))
+    return alpha, q
+
+
+@kernel
+def second_half(
+    S: Array, Y: Array, sy: Array, newest: int, alpha: Array, r: Array, gamma: float
+) -> Array:
+    """Return the descent direction, given that product as ``gamma · r``."""
+    steps, out = second_loop(sy, newest, alpha, dots(Y, r, 0, len(r)), gamma), np.empty(len(r))
+    combine(-gamma, r, S, steps, out, 0, len(r))
     return out

@@ -63,6 +63,8 @@ class Objective(ABC):
         Whether a pass is lost in the overhead, so that more accuracy is free.
     caution : float
         The margin on a gap that is estimated from progress alone.
+    has_curvature : bool
+        Whether `scaling` and `hessian` know more than differences of gradients would tell.
     threaded_blas : bool
         Whether the loss runs on BLAS's own threads, which solvers otherwise switch off.
     passes : float or None
@@ -74,6 +76,7 @@ class Objective(ABC):
     quadratic = False
     tiny = False
     caution = 30.0
+    has_curvature = True
     threaded_blas = False
     passes: float | None = None
 

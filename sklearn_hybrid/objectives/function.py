@@ -73,7 +73,7 @@ class FunctionObjective(Objective):
 
     def audit_budget(self, work: float) -> float:
         """A user's function may be dear, so confirming takes only a share of what it has cost."""
-        return 5.0 + 0.25 * self.passes
+        return super().audit_budget(work) if self._has_matrix() else 0.1 * self.passes - 5.0
 
     def _evaluate(self, w: Array, batch: Batch, precise: bool) -> tuple[float, Array]:
         functions = self.functions
@@ -131,6 +131,7 @@ class FunctionObjective(Objective):
         """Learn what kind of matrix `hess` returns, which decides what curvature costs."""
         if self.functions.hess is not None:
             self._given_hessian(w, None if self.n_examples == 1 else np.arange(1))
+        self.has_curvature = self._has_diagonal()
 
     def hessian_product(self, w: Array, batch: Batch, v: Array) -> Array:
         functions = self.functions
@@ -200,6 +201,5 @@ class FunctionObjective(Objective):
             return 1.0
         s = self.penalty.project(w - 1e-3 / least * g) - w
         curvature = float(s @ (self._fresh_gradient(w + s, batch) - g) / (s @ s))
-        return (max(curvature, 1e-2 * least) if 0.0 < curvature < math.inf else least) / self.share(
-            batch
-        )
+        curvature = max(curvature, 1e-2 * least) if 0.0 < curvature < math.inf else least
+        return curvature / self.share(batch)

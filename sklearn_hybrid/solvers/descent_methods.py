@@ -9,6 +9,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from ..kernels.compiler import Array
 from .base import Problem, Result, Settings, Solver
 from .curvature import Curvature
+from .deferred import Deferred
 from .descent import descend
 from .direction import Auditor, Direction
 from .gradient import Gradient
@@ -28,7 +29,7 @@ def _quasi_newton(problem: Problem, tol: float, memory: int, scaled: bool = True
         return ProjectedQuasiNewton(problem, memory, tol, scaled)
     if not penalty.smooth:
         return OrthantQuasiNewton(problem, memory, tol, scaled)
-    if not scaled:
+    if not (scaled and problem.objective.has_curvature):
         return PlainQuasiNewton(problem, memory)
     return QuasiNewton(problem, memory, Curvature(problem, tol, only_diagonal=True))
 
@@ -179,9 +180,14 @@ class Hybrid(_Descent):
         return self.curvature == "auto" and problem.penalty.operator is None
 
     def _direction(self, problem: Problem, tol: float) -> Direction:
-        if self._is_free_to_choose(problem):
-            return best_direction(problem, tol, self.memory)
-        return _quasi_newton(problem, tol, self.memory, scaled=self.curvature != "lbfgs")
+        if not self._is_free_to_choose(problem):
+            return _quasi_newton(problem, tol, self.memory, scaled=self.curvature != "lbfgs")
+        best = best_direction(problem, tol, self.memory)
+        if problem.objective.has_curvature:
+            return best
+        if problem.penalty.smooth:
+            return Deferred(problem, PlainQuasiNewton(problem, self.memory), best)
+        return Deferred(problem, OrthantQuasiNewton(problem, self.memory, tol), best)
 
     def _auditor(self, problem: Problem, tol: float, direction: Direction) -> Auditor:
         if self._is_free_to_choose(problem) and isinstance(direction, Auditor):

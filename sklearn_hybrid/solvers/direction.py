@@ -41,7 +41,7 @@ class Step(NamedTuple):
 
 def along(point: Point, direction: Array, faithful: bool = False, error: float = 1.0) -> Step:
     """Return the step ``w + t · direction`` of a smooth objective."""
-    decrement = -0.5 * float(point.gradient @ direction)
+    decrement = -0.5 * float(point.gradient.dot(direction))
     return Step(
         point, lambda t: vectors.blend(1.0, point.w, t, direction), decrement, faithful, error, True
     )

@@ -18,8 +18,14 @@ def gradient_step(problem: Problem, point: Point, steps: Array) -> Step:
     def at(t: float) -> Array:
         return penalty.prox(point.w - (t * steps) * point.gradient, t * steps)
 
-    move = at(1.0) - point.w
-    return Step(point, at, 0.5 * float(move @ (move / steps)))
+    target = at(1.0)
+    move = target - point.w
+    decrement = 0.5 * float(move @ (move / steps))
+    if not penalty.smooth:
+        # A step that a kink or a bound cuts short gains more than its length shows.
+        linear = float(point.gradient @ move) + penalty.change(point.w, target)
+        decrement = max(decrement, -linear - decrement)
+    return Step(point, at, decrement)
 
 
 class Gradient(Direction):

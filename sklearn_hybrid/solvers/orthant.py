@@ -39,7 +39,10 @@ class ScaledQuasiNewton(PlainQuasiNewton):
         self._inverse = np.ones(problem.objective.n_params)
 
     def inverse_scaling(self, point: Point) -> Array:
-        if self.scaled and (self.pace.built_at is None or self.pace.is_stale(point, 4.0)):
+        renews = self.problem.objective.has_curvature
+        if self.scaled and (
+            self.pace.built_at is None or (renews and self.pace.is_stale(point, 4))
+        ):
             self._inverse = 1.0 / self.problem.scaling(point)
             self.pace.restart(point)
         return self._inverse

@@ -58,25 +58,34 @@ class Pairs:
         scale = (after - before) ** -0.5
 
         def store(start: int, stop: int) -> Array:
-            vectors.store_pair(ends, scale, self.S[k], self.Y[k], self._y, start, stop)
-            return vectors.dots(self.S[: self.count], self._y, start, stop)
+            S = self.S[: self.count]
+            return vectors.store_pair(*ends, scale, S, self.Y[k], k, self._y, start, stop)
 
-        self.sy[: self.count, k] = sum(run_slices(store, self.size, self.n_parts))
+        parts = run_slices(store, self.size, self.n_parts)
+        self.sy[: self.count, k] = sum(parts[1:], parts[0])
         self.sy[k, k] = 1.0
 
     def gamma(self, solve: Callable[[Array], Array]) -> float:
         """Return the multiple of the initial inverse `solve` that fits the newest pair."""
-        curvature = float(self._y @ solve(self._y)) if self.count else 0.0
+        curvature = float(self._y.dot(solve(self._y))) if self.count else 0.0
         return 1.0 / curvature if curvature > 0.0 else 1.0
 
     def direction(self, g: Array, solve: Callable[[Array], Array], gamma: float) -> Array:
         """Return minus the inverse Hessian's model times `g`."""
         if not self.count:
             return -gamma * solve(g)
+        if self.n_parts == 1:
+            memory = (self.S[: self.count], self.Y[: self.count], self.sy, self.newest)
+            alpha, q = vectors.first_half(*memory, g)
+            return vectors.second_half(*memory, alpha, solve(q), gamma)
         alpha = vectors.first_loop(self.sy, self.newest, self._dots(self.S, g))
         r = solve(self._combine(1.0, g, self.Y, alpha))
         steps = vectors.second_loop(self.sy, self.newest, alpha, self._dots(self.Y, r), gamma)
         return self._combine(-gamma, r, self.S, steps)
+
+    def plain_direction(self, g: Array) -> Array:
+        """Return `direction` from the multiple of the identity that fits the newest pair."""
+        return self.direction(g, np.asarray, self.gamma(np.asarray))
 
     def hessian(self, diagonal: Array) -> Callable[[Array], Array]:
         """Return the product with the Hessian's model that starts from `diagonal`.

@@ -22,10 +22,11 @@ class PlainQuasiNewton(Direction):
         self.pairs = Pairs(problem, memory)
 
     def propose(self, point: Point) -> Step:
+        if self.pairs.count:
+            return along(point, self.pairs.plain_direction(point.gradient))
         # Without a pair there is no scale, so the first step is kept short.
-        first = 1.0 / max(float(np.abs(point.gradient).sum()), 1.0)
-        gamma = self.pairs.gamma(np.copy) if self.pairs.count else first
-        return along(point, self.pairs.direction(point.gradient, np.copy, gamma))
+        size = float(np.abs(point.gradient).sum())
+        return along(point, point.gradient / -(size or 1.0) * max(np.abs(point.w).max(), 1.0))
 
     def learn(self, old: Point, new: Point, length: float) -> None:
         self.pairs.add(old, new)

@@ -1,0 +1,56 @@
+"""For objectives whose only source of curvature is more gradients: a Hessian must earn its price.
+
+L-BFGS needs about as many iterations for each digit as the square root of the condition number,
+and the curvatures that its steps meet bound that number from below, at no cost.
+"""
+
+import math
+
+from .base import Point, Problem
+from .direction import Auditor, Direction, Step
+
+# Iterations for which L-BFGS is always left alone: few runs end sooner with a Hessian.
+_GRACE = 24
+# Curvature is measured on one step in this many.
+_STRIDE = 3
+# A Hessian is renewed about this often, and the Python around it costs about this many passes.
+_RENEWALS, _OVERHEAD = 2.0, 10.0
+
+
+class Deferred(Auditor):
+    """Follows `cheap` until the problem proves ill-conditioned, and `best` from then on."""
+
+    def __init__(self, problem: Problem, cheap: Direction, best: Auditor) -> None:
+        super().__init__(problem)
+        self.current, self.best = cheap, best
+        self._price = _RENEWALS * (problem.objective.hessian_cost(None, None, True) + _OVERHEAD)
+        self._count, self._least, self._most = 0, math.inf, 0.0
+
+    def propose(self, point: Point) -> Step:
+        return self.current.propose(point)
+
+    def learn(self, old: Point, new: Point, length: float) -> None:
+        self.current.learn(old, new, length)
+        if self.current is self.best or self._price == math.inf or old.batch is not None:
+            return
+        self._count += 1
+        if self._count % _STRIDE:
+            return
+        s, y = new.w - old.w, new.gradient - old.gradient
+        if (sy := s.dot(y)) > 0.0:
+            self._least, self._most = (
+                min(self._least, sy / s.dot(s)),
+                max(self._most, y.dot(y) / sy),
+            )
+        if self._count >= _GRACE and self._most > self._least * self._price**2:
+            self.current = self.best
+
+    def recover(self) -> bool:
+        return self.current.recover()
+
+    def audit_cost(self, point: Point) -> float:
+        return self.best.audit_cost(point)
+
+    def audit(self, point: Point) -> Step:
+        self.current = self.best
+        return self.best.audit(point)
