@@ -51,7 +51,13 @@ def count_pairs(X: TokenRows, tokens: Array, weights: Array, counts: Array, foun
 
 @borrowing_kernel
 def arrange(
-    X: TokenRows, states: States, rows: Array, slots: Array, dense: Array, out: SparseNodes
+    X: TokenRows,
+    states: States,
+    rows: Array,
+    slots: Array,
+    width: int,
+    dense: Array,
+    out: SparseNodes,
 ) -> None:
     """Copy each non-zero of `X` to `dense`, or to the rows or the cells of `out`.
 
@@ -74,7 +80,8 @@ def arrange(
                 dense[t, rows[a]] += value
             else:
                 for p in range(states.starts[a], states.starts[a + 1]):
-                    out.cells[n_cells], out.cell_labels[n_cells] = slots[p], states.labels[p]
+                    out.cells[n_cells] = slots[p]
+                    out.cell_scores[n_cells] = t * width + states.labels[p]
                     if len(out.cell_values):
                         out.cell_values[n_cells] = value
                     n_cells += 1

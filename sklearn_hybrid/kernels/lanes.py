@@ -21,7 +21,6 @@ LANES = 4
 _CACHE_LINE = 64
 _FLAGS = ("reassoc", "contract")
 _INDEX = ir.IntType(32)
-_REGISTER = ir.VectorType(ir.DoubleType(), LANES)
 
 
 def padded(n_columns: int) -> int:
@@ -40,6 +39,9 @@ def aligned_zeros(*shape: int) -> Array:
 class _Lanes(types.Type):
     def __init__(self, count: int) -> None:
         self.count = count
+        # A processor without registers of 8 lanes takes each as two of 4.
+        self.register = ir.VectorType(ir.DoubleType(), LANES if count % 8 else 8)
+        self.n_registers = count // self.register.count
         super().__init__(f"Lanes({count})")
 
 
@@ -47,16 +49,16 @@ class _Lanes(types.Type):
 class _LanesModel(models.PrimitiveModel):
     # An array of registers: LLVM breaks one long vector into scalars unless it has 2^k lanes.
     def __init__(self, manager: Any, lanes: _Lanes) -> None:
-        super().__init__(manager, lanes, ir.ArrayType(_REGISTER, lanes.count // LANES))
+        super().__init__(manager, lanes, ir.ArrayType(lanes.register, lanes.n_registers))
 
 
 def _registers(context: Any, builder: Any, value: Any, kind: Any, lanes: _Lanes) -> list[Any]:
     if isinstance(kind, _Lanes):
-        return cgutils.unpack_tuple(builder, value, lanes.count // LANES)
+        return cgutils.unpack_tuple(builder, value, lanes.n_registers)
     number = context.cast(builder, value, kind, types.float64)
-    first = builder.insert_element(_REGISTER(None), number, _INDEX(0))
-    spread = builder.shuffle_vector(first, first, ir.VectorType(_INDEX, LANES)(None))
-    return [spread] * (lanes.count // LANES)
+    first = builder.insert_element(lanes.register(None), number, _INDEX(0))
+    spread = builder.shuffle_vector(first, first, ir.VectorType(_INDEX, first.type.count)(None))
+    return [spread] * lanes.n_registers
 
 
 def _addresses(context: Any, builder: Any, signature: Any, args: Any) -> list[Any]:
@@ -67,8 +69,8 @@ def _addresses(context: Any, builder: Any, signature: Any, args: Any) -> list[An
         last = builder.add(j, j.type(lanes.count - 1))
         cgutils.get_item_pointer(context, builder, kind, table, [i, last], boundscheck=True)
     pointer = cgutils.get_item_pointer(context, builder, kind, table, [i, j])
-    first = builder.bitcast(pointer, _REGISTER.as_pointer())
-    return [builder.gep(first, [_INDEX(k)]) for k in range(lanes.count // LANES)]
+    first = builder.bitcast(pointer, lanes.register.as_pointer())
+    return [builder.gep(first, [_INDEX(k)]) for k in range(lanes.n_registers)]
 
 
 def _is_table(kind: Any) -> bool:
@@ -133,7 +135,8 @@ def _reduction(combine: Any) -> Any:
     def apply(context: Any, vector: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             registers = _registers(context, builder, args[0], vector, vector)
-            items = [builder.extract_element(r, _INDEX(k)) for r in registers for k in range(LANES)]
+            places = [_INDEX(k) for k in range(vector.register.count)]
+            items = [builder.extract_element(r, k) for r in registers for k in places]
             while len(items) > 1:
                 items = [*items[2:], combine(builder, items[0], items[1])]
             return items[0]

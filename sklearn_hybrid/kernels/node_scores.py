@@ -76,7 +76,8 @@ class SparseNodes(NamedTuple):
     """Sparse features, as two CSR structures over the nodes. Empty `values` stand for ones.
 
     An attribute with weights for many labels owns a row of the weight table. Any other is spelled
-    out as cells: one entry for each of its labels, which points into the flattened table.
+    out as cells, one for each of its labels: `cells` point into the flattened weight table, and
+    `cell_scores` into a flattened table of all nodes' scores, modulo 2³².
     """
 
     row_starts: Array
@@ -84,7 +85,7 @@ class SparseNodes(NamedTuple):
     row_values: Array
     cell_starts: Array
     cells: Array
-    cell_labels: Array
+    cell_scores: Array
     cell_values: Array
 
 
@@ -95,36 +96,39 @@ def _value(values: Array, k: int, squared: bool) -> float:
 
 
 @helper
-def _gather(zero: Any, X: SparseNodes, i: int, weights: Array, out: Array, t: int, j: int) -> None:
-    score = load(zero, out, t, j)
-    for k in range(X.row_starts[i], X.row_starts[i + 1]):
-        score = score + load(zero, weights, X.rows[k], j) * _value(X.row_values, k, False)
-    store(score, out, t, j)
+def _gather(zero: Any, X: SparseNodes, nodes: Any, weights: Array, scores: Array, j: int) -> None:
+    for t, i in enumerate(nodes):
+        score = load(zero, scores, t, j)
+        for k in range(X.row_starts[i], X.row_starts[i + 1]):
+            score = score + load(zero, weights, X.rows[k], j) * _value(X.row_values, k, False)
+        store(score, scores, t, j)
 
 
 @helper
-def _scatter(residual: Any, X: SparseNodes, i: int, squared: bool, out: Array, j: int) -> None:
-    for k in range(X.row_starts[i], X.row_starts[i + 1]):
-        row = X.rows[k]
-        store(
-            load(residual, out, row, j) + residual * _value(X.row_values, k, squared), out, row, j
-        )
+def _scatter(
+    zero: Any, X: SparseNodes, nodes: Any, residuals: Array, squared: bool, out: Array, j: int
+) -> None:
+    for t, i in enumerate(nodes):
+        residual = load(zero, residuals, t, j)
+        for k in range(X.row_starts[i], X.row_starts[i + 1]):
+            row, value = X.rows[k], _value(X.row_values, k, squared)
+            store(load(zero, out, row, j) + residual * value, out, row, j)
 
 
 @borrowing_kernel
 def add_sparse_scores(X: SparseNodes, start: int, stop: int, weights: Array, scores: Array) -> None:
     """`add_dense_scores` for sparse features."""
-    width = scores.shape[1]
-    wide = width - width % 12
-    flat = weights.reshape(-1)
-    for i in range(start, stop):
-        t = np.uintp(i - start)
-        for j in range(0, wide, 12):
-            _gather(zeros(12), X, i, weights, scores, t, j)
-        for j in range(wide, width, LANES):
-            _gather(zeros(4), X, i, weights, scores, t, j)
-        for k in range(X.cell_starts[i], X.cell_starts[i + 1]):
-            scores[t, X.cell_labels[k]] += flat[X.cells[k]] * _value(X.cell_values, k, False)
+    width, nodes = scores.shape[1], range(start, stop)
+    for j in range(0, width - 23, 24):
+        _gather(zeros(24), X, nodes, weights, scores, j)
+    for j in range(width - width % 24, width - 7, 8):
+        _gather(zeros(8), X, nodes, weights, scores, j)
+    if width % 8:
+        _gather(zeros(4), X, nodes, weights, scores, width - LANES)
+    source, target = weights.reshape(-1), scores.reshape(-1)
+    for k in range(X.cell_starts[start], X.cell_starts[stop]):
+        place = np.uint32(X.cell_scores[k] - start * width)
+        target[place] += source[X.cells[k]] * _value(X.cell_values, k, False)
 
 
 @borrowing_kernel
@@ -132,14 +136,14 @@ def add_sparse_gradient(
     X: SparseNodes, start: int, stop: int, residuals: Array, squared: bool, gradient: Array
 ) -> None:
     """`add_dense_gradient` for sparse features."""
-    width = residuals.shape[1]
-    wide = width - width % 12
-    flat = gradient.reshape(-1)
-    for i in range(start, stop):
-        t = np.uintp(i - start)
-        for j in range(0, wide, 12):
-            _scatter(load(zeros(12), residuals, t, j), X, i, squared, gradient, j)
-        for j in range(wide, width, LANES):
-            _scatter(load(zeros(4), residuals, t, j), X, i, squared, gradient, j)
-        for k in range(X.cell_starts[i], X.cell_starts[i + 1]):
-            flat[X.cells[k]] += residuals[t, X.cell_labels[k]] * _value(X.cell_values, k, squared)
+    width, nodes = residuals.shape[1], range(start, stop)
+    for j in range(0, width - 23, 24):
+        _scatter(zeros(24), X, nodes, residuals, squared, gradient, j)
+    for j in range(width - width % 24, width - 7, 8):
+        _scatter(zeros(8), X, nodes, residuals, squared, gradient, j)
+    if width % 8:
+        _scatter(zeros(4), X, nodes, residuals, squared, gradient, width - LANES)
+    source, target = residuals.reshape(-1), gradient.reshape(-1)
+    for k in range(X.cell_starts[start], X.cell_starts[stop]):
+        place = np.uint32(X.cell_scores[k] - start * width)
+        target[X.cells[k]] += source[place] * _value(X.cell_values, k, squared)

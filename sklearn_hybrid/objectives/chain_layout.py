@@ -70,7 +70,7 @@ def lay_out(X: EncodedSequences, pattern: Pattern) -> Layout:
         row_values=np.empty(0 if binary[in_rows].all() else n_rows),
         cell_starts=np.zeros(n_tokens + 1, np.uint64),
         cells=np.empty(n_cells, np.uint32),
-        cell_labels=np.empty(n_cells, np.uint16),
+        cell_scores=np.empty(n_cells, np.uint32),
         cell_values=np.empty(0 if binary[in_cells].all() else n_cells),
     )
     dense = X.dense
@@ -79,7 +79,7 @@ def lay_out(X: EncodedSequences, pattern: Pattern) -> Layout:
         exact = n_given and binary[columns].all()
         dense = target = np.zeros((n_tokens, len(columns)), dense.dtype if exact else np.float64)
         dense[:, :n_given] = X.dense
-    arrange(token_rows(X), states, rows, slots, target, nodes)
+    arrange(token_rows(X), states, rows, slots, width, target, nodes)
 
     counts[X.dense_attributes] += np.count_nonzero(X.dense, axis=0)
     squares[X.dense_attributes] += np.einsum("tj,tj->j", X.dense, X.dense, dtype=np.float64)

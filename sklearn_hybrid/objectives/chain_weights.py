@@ -12,7 +12,7 @@ from ..sequences.encoded import EncodedSequences, boundaries
 
 # What a fit holds for each weight: the solver's history of steps, its work vectors, the tables.
 _BYTES_PER_WEIGHT = 320
-# Kernels number labels with 16 bits, and weights, padded at most fourfold, with 32.
+# Kernels number the weights, padded at most fourfold, with 32 bits.
 _MOST_WEIGHTS = 2**30
 
 
