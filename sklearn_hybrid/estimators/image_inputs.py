@@ -19,6 +19,8 @@ def _as_list(images: Any, name: str) -> list[Any]:
 
 
 def _as_array(image: Any, name: str) -> Array:
+    if np.ma.is_masked(image):
+        raise ValueError(f"{name} has masked pixels. Fill them in, or crop the image.")
     try:
         return np.asarray(image)
     except ValueError:
@@ -83,4 +85,6 @@ def check_label_images(y: Any, grids: list[PixelGrid]) -> list[Array]:
             )
         if image.dtype.kind in "fO" and (image != image).any():
             raise ValueError(f"y[{i}] contains NaN.")
+    if len({image.dtype.kind in "US" for image in images if image.dtype.kind != "O"}) > 1:
+        raise ValueError("y mixes text and numbers as labels.")
     return [image.ravel() for image in images]

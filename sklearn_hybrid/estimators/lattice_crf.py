@@ -10,20 +10,20 @@ from sklearn.utils import Tags
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from ..images.inference import MAX_SWEEPS, check_memory, decode, marginals, pad_labels
+from ..images.inference import check_memory, decode, marginals, pad_labels
 from ..images.moves import SEARCHES
 from ..kernels.compiler import Array, frozen
 from ..kernels.lattice_scores import PixelGrid
 from ..kernels.threads import part_count, run_rounds, thread_count
 from ..objectives.lattice import LabelledImage
-from ..objectives.lattice_losses import BetheLikelihood, PseudoLikelihood
+from ..objectives.lattice_losses import BeliefLoss, PseudoLikelihood
 from ..solvers.base import Solver
 from .base import NON_NEGATIVE, SolverEstimator, fit_method
 from .image_inputs import check_images, check_label_images, image_shape
 from .inputs import check_labels, check_weights
 from .shared_docs import with_shared_docs
 
-_OBJECTIVES = {"pseudo_likelihood": PseudoLikelihood, "belief_propagation": BetheLikelihood}
+_OBJECTIVES = {"pseudo_likelihood": PseudoLikelihood, "belief_propagation": BeliefLoss}
 # The rough price of inference, for a pixel and a label.
 _SECONDS_PER_ENTRY = 2e-7
 
@@ -45,9 +45,10 @@ class LatticeCRF(SolverEstimator):
         Strengths of the L1 and L2 penalties.
     edge_c1, edge_c2 : float, default=None
         The same for `edge_coef_` and `edge_intercept_`. None means `c1` and `c2`.
-    objective : {"pseudo_likelihood", "belief_propagation"}, default="pseudo_likelihood"
-        The loss: the likelihood of each pixel given its neighbours' labels, which is convex, or the
-        likelihood as loopy belief propagation approximates it.
+    objective : {"belief_propagation", "pseudo_likelihood"}, default="belief_propagation"
+        The loss is ``-log`` of the probability of each pixel's label: its belief after a forward
+        and a backward sweep of loopy belief propagation, or its probability given its neighbours'
+        labels. The second is convex and faster, but oversmooths noisy images.
     decoder : {"marginals", "expansion_shrink", "expansion", "swap", "icm"}, default="marginals"
         How `predict` labels: by each pixel's largest marginal, or by that method of
         `minimize_energy`.
@@ -106,7 +107,7 @@ class LatticeCRF(SolverEstimator):
         *,
         edge_c1: float | None = None,
         edge_c2: float | None = None,
-        objective: str = "pseudo_likelihood",
+        objective: str = "belief_propagation",
         decoder: str = "marginals",
         solver: str | Solver = "hybrid",
         tol: float = 1e-4,
@@ -163,7 +164,7 @@ class LatticeCRF(SolverEstimator):
         c1 = self.c1, self.c1 if self.edge_c1 is None else self.edge_c1
         c2 = self.c2, self.c2 if self.edge_c2 is None else self.edge_c2
         objective = _OBJECTIVES[self.objective](
-            images, len(self.classes_), c1, c2, self.tol, thread_count(self.n_jobs)
+            images, len(self.classes_), c1, c2, thread_count(self.n_jobs)
         )
         start = np.zeros(objective.n_params)
         if self.warm_start and all(
@@ -216,9 +217,9 @@ class LatticeCRF(SolverEstimator):
         results = self._each(grids, infer)
         if unsettled := [i for i, (_, converged) in enumerate(results) if not converged]:
             warnings.warn(
-                f"Belief propagation had not settled after {MAX_SWEEPS} sweeps on {len(unsettled)} "
-                f"of the images, first on X[{unsettled[0]}]. Their marginals are its last state; "
-                "a larger edge_c2 makes it settle sooner.",
+                f"Belief propagation has not settled on {len(unsettled)} of the images, first on "
+                f"X[{unsettled[0]}]. Their marginals are its last state; a larger edge_c2 makes "
+                "it settle sooner.",
                 ConvergenceWarning,
                 stacklevel=3,
             )

@@ -5,7 +5,6 @@ Long loops run in blocks, so that Ctrl-C is noticed.
 
 import heapq
 import itertools
-import math
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -20,15 +19,15 @@ from .energy import grid_costs, search
 # Table entries in one compiled call, about a tenth of a second.
 _ENTRIES_PER_CALL = 2**23
 # Sweeps after which belief propagation gives up. Late ones are cheap: few pixels have news.
-MAX_SWEEPS = 2000
+_MAX_SWEEPS = 2000
 # The relative change under which a message of a prediction counts as settled.
 _MARGINAL_TOL = 1e-6
 
 
-def check_memory(sizes: Iterable[int], n_labels: int, n_threads: int) -> None:
-    """Refuse images, of `sizes` pixels, whose tables and messages cannot be held."""
+def check_memory(sizes: Iterable[int], n_labels: int, n_threads: int, copies: int = 1) -> None:
+    """Refuse images, of `sizes` pixels, if `copies` of their tables and messages cannot be held."""
     largest = heapq.nlargest(n_threads, sizes)
-    needed = 8.0 * (3 * padded(n_labels) + 5 * n_labels) * sum(largest)
+    needed = 8.0 * copies * (3 * padded(n_labels) + 5 * n_labels) * sum(largest)
     if needed > physical_memory():
         raise MemoryError(
             f"Inference with {n_labels:,} labels on {largest[0]:,} pixels needs about "
@@ -69,38 +68,30 @@ def add_feature_sums(
         add_gradient(grid, centre, tables, *block, squared, out)
 
 
-class Propagation:
-    """Belief propagation on one image. It starts from uniform messages and keeps the latest."""
-
-    def __init__(self, grid: PixelGrid, n_labels: int, tol: float) -> None:
-        self.n_pixels, self.n_labels, self.tol = len(grid.links), n_labels, tol
-        self.state = bp.Messages(
-            np.full((self.n_pixels, 4, n_labels), 1.0 / n_labels),
-            np.empty(self.n_pixels, np.uint8),
-            np.empty((3, n_labels)),
-            grid.links,
-            grid.width,
+def propagate(
+    grid: PixelGrid, tables: ScoreTables, n_labels: int, max_sweeps: int, tol: float
+) -> tuple[bp.Messages, bool]:
+    """Turn the scores into potentials; return the messages, and whether they have settled."""
+    size = len(grid.links)
+    state = bp.Messages(
+        np.full((size, 4, n_labels), 1.0 / n_labels),
+        np.full(size, bp.FORWARD | bp.BACKWARD, np.uint8),
+        np.empty((3, n_labels)),
+        grid.links,
+        grid.width,
+    )
+    parts = list(blocks(0, size, n_labels))
+    for start, stop in parts:
+        bp.scores_to_potentials(
+            tables.nodes[start:stop], tables.edges[2 * start : 2 * stop], n_labels
         )
-        self.blocks = list(blocks(0, self.n_pixels, n_labels))
-        self.converged = False
-
-    def run(self, tables: ScoreTables) -> float:
-        """Replace scores by beliefs. Return log Z, less the sum of each pixel's largest score."""
-        for start, stop in self.blocks:
-            edges = tables.edges[2 * start : 2 * stop]
-            bp.scores_to_potentials(tables.nodes[start:stop], edges, self.n_labels)
-        self.state.news.fill(bp.FORWARD | bp.BACKWARD)
-        quiet = 0
-        for number in range(MAX_SWEEPS):
-            moved = sum(bp.sweep(self.state, tables, number, *b, self.tol) for b in self.blocks)
-            quiet = 0 if moved else quiet + 1
-            self.converged = quiet == 2
-            if self.converged:
-                break
-        log_z = sum(bp.potentials_to_beliefs(self.state, tables, *b) for b in self.blocks)
-        # Each missing neighbour along the border has counted as a uniform message.
-        perimeter = 2 * (self.state.width + self.n_pixels // self.state.width)
-        return log_z + perimeter * math.log(self.n_labels)
+    quiet = 0
+    for number in range(max_sweeps):
+        moved = sum(bp.sweep(state, tables, number, *part, tol) for part in parts)
+        quiet = 0 if moved else quiet + 1
+        if quiet == 2:
+            break
+    return state, quiet == 2
 
 
 def _whole_image(grid: PixelGrid, weights: Array) -> ScoreTables:
@@ -109,9 +100,11 @@ def _whole_image(grid: PixelGrid, weights: Array) -> ScoreTables:
 
 def marginals(grid: PixelGrid, weights: Array, n_labels: int) -> tuple[Array, bool]:
     """Return each pixel's beliefs, and whether the messages settled."""
-    tables, propagation = _whole_image(grid, weights), Propagation(grid, n_labels, _MARGINAL_TOL)
-    propagation.run(tables)
-    return tables.nodes[:, :n_labels], propagation.converged
+    tables = _whole_image(grid, weights)
+    state, settled = propagate(grid, tables, n_labels, _MAX_SWEEPS, _MARGINAL_TOL)
+    for block in blocks(0, len(grid.links), n_labels):
+        bp.potentials_to_beliefs(state, tables.nodes, *block)
+    return tables.nodes[:, :n_labels], settled
 
 
 def decode(grid: PixelGrid, weights: Array, n_labels: int, method: str) -> Array:

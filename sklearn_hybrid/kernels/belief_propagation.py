@@ -9,7 +9,6 @@ exact on a single row or column. A pixel sends only if it has news, so the work 
 messages still move.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -37,22 +36,6 @@ class Messages(NamedTuple):
 
 
 @borrowing_kernel
-def labelling_score(state: Messages, tables: ScoreTables, labels: Array) -> float:
-    """Return the score of `labels` less the largest node scores, which the potentials leave out."""
-    score = 0.0
-    for p in range(len(labels)):
-        a = labels[p]
-        top = tables.nodes[p, 0]
-        for b in range(1, state.incoming.shape[2]):
-            top = max(top, tables.nodes[p, b])
-        score += tables.nodes[p, a] - top
-        for d in range(2):
-            if linked(state.links, p, d) and labels[neighbour(state.width, p, d)] == a:
-                score += min(max(tables.edges[2 * p + d, a], -EDGE_LIMIT), EDGE_LIMIT)
-    return score
-
-
-@borrowing_kernel
 def scores_to_potentials(nodes: Array, edges: Array, n_labels: int) -> None:
     """Exponentiate the scores in place; each pixel's largest potential becomes 1."""
     for p in range(len(nodes)):
@@ -64,7 +47,7 @@ def scores_to_potentials(nodes: Array, edges: Array, n_labels: int) -> None:
 
 
 @helper
-def _through_edge(edges: Array, e: int, scratch: Array, n_labels: int) -> float:
+def through_edge(edges: Array, e: int, scratch: Array, n_labels: int) -> float:
     """Turn h in ``scratch[0]`` into an unscaled message in ``scratch[1]``; return its sum."""
     # Running sums from both ends: subtracting h(a) from the total would cancel.
     before = after = total = 0.0
@@ -80,17 +63,24 @@ def _through_edge(edges: Array, e: int, scratch: Array, n_labels: int) -> float:
 
 
 @helper
-def _send(
-    state: Messages, tables: ScoreTables, p: int, d: int, tol: float, keep: float, n_labels: int
-) -> bool:
-    """Update the message in direction `d`, unless it is within `tol`; return whether it was."""
-    incoming, scratch = state.incoming, state.scratch
-    q = neighbour(state.width, p, d)
-    at, to = np.uint64(p), np.uint64(q)
+def unscaled_message(state: Messages, tables: ScoreTables, p: int, d: int, n_labels: int) -> float:
+    """Put h in ``scratch[0]`` and the message towards `d` in ``scratch[1]``; return 1 / its sum."""
+    incoming, scratch, at = state.incoming, state.scratch, np.uint64(p)
     for a in range(n_labels):
         across = incoming[at, d ^ 1, a] * incoming[at, d ^ 3, a]
         scratch[0, a] = tables.nodes[at, a] * across * incoming[at, d ^ 2, a]
-    inverse = 1.0 / _through_edge(tables.edges, edge_index(p, q, d), scratch, n_labels)
+    edge = edge_index(p, neighbour(state.width, p, d), d)
+    return 1.0 / through_edge(tables.edges, edge, scratch, n_labels)
+
+
+@helper
+def _send(
+    state: Messages, tables: ScoreTables, p: int, d: int, tol: float, keep: float, n_labels: int
+) -> bool:
+    """Update the message in direction `d`, unless it is within `tol`; return whether it moved."""
+    incoming, scratch = state.incoming, state.scratch
+    at, to = np.uint64(p), np.uint64(neighbour(state.width, p, d))
+    inverse = unscaled_message(state, tables, p, d, n_labels)
     moved = False
     for a in range(n_labels):
         old = incoming[to, d ^ 2, a]
@@ -149,56 +139,20 @@ def sweep(
 
 
 @helper
-def _beliefs(state: Messages, tables: ScoreTables, start: int, stop: int, n_labels: int) -> float:
-    nodes, edges, _ = tables
-    incoming, scratch = state.incoming, state.scratch
-    log_z = 0.0
-    for k in range(start, stop):
-        p = len(nodes) - 1 - k
-        at = np.uint64(p)
-        z = 0.0
-        for a in range(n_labels):
-            vertical = incoming[at, 0, a] * incoming[at, 2, a]
-            nodes[at, a] *= vertical * incoming[at, 1, a] * incoming[at, 3, a]
-            z += nodes[at, a]
-        for a in range(n_labels):
-            nodes[at, a] /= z
-        for d in range(2):
-            if linked(state.links, p, d):
-                to, e = np.uint64(neighbour(state.width, p, d)), np.uint64(2 * p + d)
-                for a in range(n_labels):
-                    scratch[0, a] = nodes[at, a] / incoming[at, d, a]
-                    scratch[2, a] = nodes[to, a] / incoming[to, d ^ 2, a]
-                _through_edge(edges, 2 * p + d, scratch, n_labels)
-                z_edge = 0.0
-                for a in range(n_labels):
-                    z_edge += scratch[1, a] * scratch[2, a]
-                for a in range(n_labels):
-                    edges[e, a] *= scratch[0, a] * scratch[2, a] / z_edge
-                z *= z_edge
-        log_z += math.log(z)
-    return log_z
+def write_belief(state: Messages, nodes: Array, p: int, out: Array, n_labels: int) -> float:
+    """Put the belief of pixel `p` in `out`, which may be `nodes`, and return its normaliser."""
+    incoming, at, z = state.incoming, np.uint64(p), 0.0
+    for a in range(n_labels):
+        vertical = incoming[at, 0, a] * incoming[at, 2, a]
+        out[at, a] = nodes[at, a] * vertical * incoming[at, 1, a] * incoming[at, 3, a]
+        z += out[at, a]
+    for a in range(n_labels):
+        out[at, a] /= z
+    return z
 
 
 @borrowing_kernel
-def potentials_to_beliefs(state: Messages, tables: ScoreTables, start: int, stop: int) -> float:
-    """Run steps of a backward sweep that puts ``P(y_p = a)``, ``P(y_p = y_q = a)`` in `tables`.
-
-    Returns their part of Bethe's ``log Z = Σ_p log z_p + Σ_pq log z_pq``, with the z the beliefs'
-    normalisers. This form is stationary in the messages, so its error is of second order in theirs.
-    """
-    n_labels = state.incoming.shape[2]
-    if n_labels == 2:
-        return _beliefs(state, tables, start, stop, 2)
-    return _beliefs(state, tables, start, stop, n_labels)
-
-
-@borrowing_kernel
-def beliefs_to_residuals(state: Messages, tables: ScoreTables, labels: Array) -> None:
-    """Subtract what `labels` show from what the beliefs expect."""
-    for p in range(len(labels)):
-        a = labels[p]
-        tables.nodes[p, a] -= 1.0
-        for d in range(2):
-            if linked(state.links, p, d) and labels[neighbour(state.width, p, d)] == a:
-                tables.edges[2 * p + d, a] -= 1.0
+def potentials_to_beliefs(state: Messages, nodes: Array, start: int, stop: int) -> None:
+    """Replace the potentials of pixels `start` to `stop` by their beliefs."""
+    for p in range(start, stop):
+        write_belief(state, nodes, p, nodes, state.incoming.shape[2])

@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..images.inference import add_feature_sums, blocks, check_memory, pad_labels
+from ..images.inference import add_feature_sums, blocks, check_memory, pad_labels, score_tables
 from ..kernels.compiler import Array
 from ..kernels.lanes import padded
 from ..kernels.lattice_scores import PixelGrid, ScoreTables, add_moments, conditional_features
-from ..kernels.pseudo_likelihood import residuals_to_variances
+from ..kernels.pseudo_likelihood import pseudo_residuals, residuals_to_variances
 from ..kernels.threads import part_count, run_rounds
 from .base import Batch, Objective
 from .penalties import Penalty
@@ -77,16 +77,15 @@ class LatticeObjective(Objective):
         n_labels: int,
         c1: tuple[float, float],
         c2: tuple[float, float],
-        tol: float,
         n_threads: int,
     ) -> None:
-        self.n_labels, self.tol = n_labels, tol
+        self.n_labels = n_labels
         self.centre, self.spread = _standardise(images)
         self.shape = (*self.spread.shape[:2], n_labels)
         self.examples = [example for image in images for example in self.split(image)]
         self.sizes = np.array([stop - start for _, start, stop in self.examples])
         self.masses = self.sizes * [example.image.weight for example in self.examples]
-        check_memory(self.sizes, n_labels, n_threads)
+        check_memory(self.sizes, n_labels, n_threads, copies=2)
         per_unit = np.ones(self.shape) / self.spread
         per_unit[0, -1] = 0.0
         l1 = np.reshape(c1, (2, 1, 1)) * per_unit
@@ -105,6 +104,13 @@ class LatticeObjective(Objective):
     @abstractmethod
     def residuals(self, example: Example, weights: Array) -> tuple[float, ScoreTables]:
         """Return the loss of `example`, and its derivatives with respect to the scores."""
+
+    def conditional_residuals(self, example: Example, weights: Array) -> tuple[float, ScoreTables]:
+        """`residuals` of pseudo-likelihood, from which both losses model their curvature."""
+        (grid, labels, _), start, stop = example
+        tables = score_tables(grid, self.centre, weights, max(start - grid.width, 0), stop)
+        loss = pseudo_residuals(grid.links, grid.width, labels, tables, start, self.n_labels)
+        return loss, tables
 
     def to_weights(self, w: Array) -> Array:
         """Return the weights of the features in their own units, pixels less `centre`."""
@@ -166,7 +172,8 @@ class LatticeObjective(Objective):
         weights = pad_labels(self.to_weights(w))
 
         def term(example: Example) -> Array:
-            (grid, labels, _), tables = example.image, self.residuals(example, weights)[1]
+            grid, labels, _ = example.image
+            tables = self.conditional_residuals(example, weights)[1]
             residuals_to_variances(grid.links, grid.width, labels, tables, example.start)
             return self.feature_sums(example, tables, squared=True)
 
@@ -196,7 +203,7 @@ class LatticeObjective(Objective):
 
         def term(example: Example) -> Array:
             (grid, labels, _), start, stop = example
-            tables = self.residuals(example, weights)[1]
+            tables = self.conditional_residuals(example, weights)[1]
             residuals = tables.nodes[start - tables.first :, :n_labels]
             rows, factors = _draw(residuals, labels[start:stop], rate)
             H = np.zeros((size, size))

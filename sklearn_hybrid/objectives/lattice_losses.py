@@ -1,25 +1,36 @@
 """Two stand-ins for the likelihood of a lattice CRF, whose normaliser is intractable."""
 
+import itertools
 import math
 
 import numpy as np
 
-from ..images.inference import Propagation, pad_labels, score_tables
-from ..kernels import belief_propagation as bp
+from ..images.inference import propagate, score_tables
+from ..kernels.belief_loss import reverse_sweeps, score_shortfall, start_slopes
 from ..kernels.compiler import Array
-from ..kernels.lattice_scores import ScoreTables
-from ..kernels.pseudo_likelihood import pseudo_residuals
+from ..kernels.grid import grid_links
+from ..kernels.lattice_scores import PixelGrid, ScoreTables
 from .base import Batch, CurvatureModel
 from .lattice import Example, LabelledImage, LatticeObjective
 from .metrics import CholeskyMetric, Metric
 
 # A band's tables should stay in the cache, yet each band also scores the row above it.
 _BAND_PIXELS, _LEAST_ROWS = 4096, 8
+# No message crosses from one strip to the next, so strips are tall beside the reach of a message.
+_STRIP_PIXELS, _LEAST_STRIP_ROWS = 8192, 64
+# A sampled Hessian takes this many pixels a parameter, and at least this many strips.
+_PIXELS_PER_PARAM, _LEAST_STRIPS = 1000, 8
 # The error of a summed Hessian's entries, relative to its diagonal.
 _ROUNDING = 1e-12
-# A finite difference moves the scores this far, with messages that are this accurate. Their ratio
-# and the step itself are both about the error of the result.
-_DIFFERENCE, _DIFFERENCE_TOL = 1e-5, 1e-10
+
+
+def _positive(H: Array) -> Array:
+    """Reflect the negative curvature of `H`, so that a quadratic model has a minimum."""
+    roots = np.sqrt(np.abs(H).max(axis=1))
+    units = np.where(roots > 0.0, roots, 1.0)
+    values, vectors = np.linalg.eigh(np.nan_to_num(H / units / units[:, None]))
+    vectors *= roots[:, None]
+    return H - 2.0 * (vectors * np.minimum(values, 0.0)) @ vectors.T
 
 
 class PseudoLikelihood(LatticeObjective):
@@ -31,10 +42,7 @@ class PseudoLikelihood(LatticeObjective):
         return [Example(image, start, min(start + step, size)) for start in range(0, size, step)]
 
     def residuals(self, example: Example, weights: Array) -> tuple[float, ScoreTables]:
-        (grid, labels, _), start, stop = example
-        tables = score_tables(grid, self.centre, weights, max(start - grid.width, 0), stop)
-        loss = pseudo_residuals(grid.links, grid.width, labels, tables, start, self.n_labels)
-        return loss, tables
+        return self.conditional_residuals(example, weights)
 
     def hessian_cost(self, subset: Array | None, batch: Batch, exact: bool) -> float:
         return self.conditional_cost(batch, exact)
@@ -46,61 +54,62 @@ class PseudoLikelihood(LatticeObjective):
         return (H if subset is None else H[np.ix_(subset, subset)]), _ROUNDING
 
 
-class BetheLikelihood(LatticeObjective):
-    """``log Z - score(y)``, with the log Z of loopy belief propagation. An example is an image.
+class BeliefLoss(LatticeObjective):
+    """``-Σ_p log b_p(y_p)``, with the beliefs after one forward and one backward sweep.
 
-    Every evaluation propagates from uniform messages until they settle, so the value depends on the
-    parameters alone and agrees with the gradient.
+    A fixed number of sweeps is a smooth function of the parameters, with an exact gradient. Settled
+    messages are not: at the couplings that images need they jump between fixed points, and so does
+    Bethe's log Z. An example is a small image, or a strip of rows that stands as an image.
     """
 
     convex = False
-    effort = 10.0
+    effort = 3.0
 
     def split(self, image: LabelledImage) -> list[Example]:
-        return [Example(image, 0, len(image.labels))]
+        (pixels, _, width), labels, weight = image
+        height = len(labels) // width
+        count = max(height // max(_STRIP_PIXELS // width, _LEAST_STRIP_ROWS), 1)
+        strips = []
+        for top, bottom in itertools.pairwise(height * k // count for k in range(count + 1)):
+            rows = slice(top * width, bottom * width)
+            grid = PixelGrid(pixels[rows], grid_links(bottom - top, width), width)
+            strips.append(Example(LabelledImage(grid, labels[rows], weight), 0, len(grid.links)))
+        return strips
 
-    def residuals(
-        self, example: Example, weights: Array, propagation: Propagation | None = None
-    ) -> tuple[float, ScoreTables]:
+    def residuals(self, example: Example, weights: Array) -> tuple[float, ScoreTables]:
         grid, labels, _ = example.image
-        # The gap is quadratic in the gradient, whose error is that of the messages.
-        tol = min(max(0.01 * math.sqrt(self.tol), _DIFFERENCE_TOL), 1e-3)
-        propagation = propagation or Propagation(grid, self.n_labels, tol)
         tables = score_tables(grid, self.centre, weights, 0, len(labels))
-        score = bp.labelling_score(propagation.state, tables, labels)
-        loss = propagation.run(tables) - score
-        bp.beliefs_to_residuals(propagation.state, tables, labels)
-        return loss, tables
+        loss = score_shortfall(tables.nodes, labels, self.n_labels)
+        state, _ = propagate(grid, tables, self.n_labels, max_sweeps=2, tol=0.0)
+        slopes = np.empty_like(state.incoming)
+        out = ScoreTables(np.zeros(tables.nodes.shape), np.zeros(tables.edges.shape), 0)
+        loss += start_slopes(state, tables, labels, slopes, out)
+        reverse_sweeps(state, tables, slopes, out)
+        return loss, out
 
-    def _products(self, w: Array, batch: Batch, directions: Array) -> Array:
-        """Differentiate the gradient along each row, from the messages at `w`."""
-        steps = _DIFFERENCE / np.maximum(np.abs(directions).max(axis=1, keepdims=True), 1e-300)
-        points = [pad_labels(self.to_weights(point)) for point in (w, *(w + steps * directions))]
+    def _sample(self, batch: Batch, exact: bool) -> Batch:
+        """Return the examples from which a Hessian is taken, spread evenly over `batch`."""
+        chosen = np.arange(self.n_examples) if batch is None else batch
+        count = max(_PIXELS_PER_PARAM * self.n_params / self.sizes[chosen].mean(), _LEAST_STRIPS)
+        if exact or count >= len(chosen):
+            return batch
+        return chosen[np.linspace(0, len(chosen) - 1, math.ceil(count)).astype(int)]
 
-        def term(example: Example) -> Array:
-            propagation = Propagation(example.image.grid, self.n_labels, _DIFFERENCE_TOL)
-            tables = (self.residuals(example, weights, propagation)[1] for weights in points)
-            gradients = np.array([self.feature_sums(example, table) for table in tables])
-            return (gradients[1:] - gradients[0]) / steps
-
-        return self.total(term, batch, len(points))
-
-    def hessian_product(self, w: Array, batch: Batch, v: Array) -> Array:
-        return self._products(w, batch, v[None])[0]
+    def hessian_cost(self, subset: Array | None, batch: Batch, exact: bool) -> float:
+        return super().hessian_cost(subset, self._sample(batch, exact), exact)
 
     def hessian(
         self, w: Array, batch: Batch, subset: Array | None, exact: bool
     ) -> tuple[Array, float]:
         chosen = np.arange(self.n_params) if subset is None else subset
-        H = np.zeros((self.n_params, self.n_params))
-        H[chosen] = self._products(w, batch, np.eye(self.n_params)[chosen]) / self.share(batch)
-        H = self.with_shift_curvature(H)[np.ix_(chosen, chosen)]
-        return 0.5 * (H + H.T), _DIFFERENCE
+        H, block = np.zeros((self.n_params, self.n_params)), np.ix_(chosen, chosen)
+        H[block], noise = super().hessian(w, self._sample(batch, exact), subset, exact)
+        return _positive(self.with_shift_curvature(H)[block]), noise
 
     def curvature_models(self, batch: Batch) -> list[CurvatureModel]:
-        diagonal, *_, exact = super().curvature_models(batch)
+        diagonal, *full = super().curvature_models(batch)
         rough = CurvatureModel(self.conditional_cost(batch, False), self._conditional_metric)
-        return [diagonal, rough, exact]
+        return [diagonal, rough, *full]
 
     def _conditional_metric(self, w: Array, batch: Batch) -> Metric:
         H = self.with_shift_curvature(self.conditional_hessian(w, batch, False))
