@@ -9,6 +9,7 @@ from .estimators.logistic import HybridLogisticRegression
 from .images import minimize_energy
 from .inference import CoefficientTable, standard_errors
 from .optimize import minimize
+from .plots import ConvergenceDisplay
 from .sequences import WindowFeatures, encode_sequences, load_conll
 
 # sklearn-crfsuite's name, for scripts that import its package as a whole.
@@ -18,6 +19,7 @@ __all__ = [
     "CRF",
     "ChainCRF",
     "CoefficientTable",
+    "ConvergenceDisplay",
     "HybridLinearRegression",
     "HybridLogisticRegression",
     "L1MAPRegressor",

@@ -113,7 +113,7 @@ class Watchable(CallbackSupportMixin):
         Callbacks see, and may stop, only the runs that come with `attributes`.
         """
         watch = _WATCHES.get(id(self))
-        return watch and (lambda progress: watch.observe(progress, unit, attributes))
+        return (lambda progress: watch.observe(progress, unit, attributes)) if watch else None
 
     def _show_final_gap(self, gap: float) -> None:
         watch = _WATCHES.get(id(self))

@@ -27,7 +27,7 @@ class Rows(NamedTuple):
 
     weights: Array
     score_weights: Array | None  # None asks for the classical covariance
-    count: float
+    n_observations: float
 
 
 def _block_matrix(basis: Basis, width: int, h: Callable[[int, int], Array]) -> Array:
@@ -59,13 +59,13 @@ def _require_optimum(gap: float, tol: float) -> None:
 
 
 def least_squares(
-    basis: Basis, terms: Array, Y: Array, rows: Rows, tol: float
+    basis: Basis, terms: Array, targets: Array, rows: Rows, tol: float
 ) -> tuple[Array, Array]:
     """Return the optimal terms, with a column for each target, and their covariance."""
     weights = rows.weights
-    residuals = Y - basis.fitted(terms)
+    residuals = targets - basis.fitted(terms)
     step = basis.transposed(weights[:, None] * residuals)
-    floor = 1e-10 * (weights @ Y**2) + 1e-300
+    floor = 1e-10 * (weights @ targets**2) + 1e-300
     gap = float(((step**2).sum(axis=0) / np.maximum(weights @ residuals**2, floor)).max())
     _require_optimum(gap, tol)
     # A smaller step is the rounding of the residuals, which the fit may well have avoided.
@@ -73,16 +73,16 @@ def least_squares(
         terms, residuals = terms + basis.to_terms @ step, residuals - basis.times(step)
     if rows.score_weights is not None:
         return terms, _in_terms(basis, _filling(basis, residuals, rows.score_weights))
-    noise = (residuals.T * weights) @ residuals / (rows.count - basis.size)
+    noise = (residuals.T * weights) @ residuals / (rows.n_observations - basis.size)
     return terms, np.kron(noise, basis.to_terms @ basis.to_terms.T)
 
 
 def logistic(
-    basis: Basis, terms: Array, labels: Array, rows: Rows, tol: float
+    basis: Basis, terms: Array, targets: Array, rows: Rows, tol: float
 ) -> tuple[Array, Array]:
     """The same, with a column of log-odds for each class after the first."""
     weights, width = rows.weights, terms.shape[1]
-    scores, indicators = basis.fitted(terms), labels[:, None] == np.arange(1, width + 1)
+    scores, indicators = basis.fitted(terms), targets[:, None] == np.arange(1, width + 1)
     first_gap = None
     for _ in range(_NEWTON_STEPS):
         logs = special.log_softmax(np.column_stack([np.zeros(len(scores)), scores]), axis=1)
@@ -94,9 +94,9 @@ def logistic(
         slope = basis.transposed(weights[:, None] * residuals).T.ravel()
         step = inverse @ slope
         if first_gap is None:
-            loss = -float(weights @ logs[np.arange(len(logs)), labels])
+            loss = -float(weights @ logs[np.arange(len(logs)), targets])
             first_gap = 0.5 * float(slope @ step) / loss
-            if (logs.argmax(axis=1) == labels)[weights > 0.0].all():
+            if (logs.argmax(axis=1) == targets)[weights > 0.0].all():
                 break
             _require_optimum(first_gap, tol)
         step = step.reshape(width, -1).T

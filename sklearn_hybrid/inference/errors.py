@@ -83,7 +83,7 @@ def standard_errors(
     weights = check_weights(sample_weight, X)
     count = float(weights.sum() if frequency_weights else np.count_nonzero(weights))
     names, terms = _terms(model)
-    _require_room(terms, np.count_nonzero(weights), count)
+    _require_room(terms, int(np.count_nonzero(weights)), count)
     repeats = weights if frequency_weights else np.ones(len(weights))
 
     if isinstance(model, HybridLogisticRegression):
@@ -132,9 +132,9 @@ def standard_errors(
 
 def _require_unpenalised(model: Any) -> None:
     if isinstance(model, HybridLinearRegression):
-        penalised, remedy = np.any(model.alpha), "alpha=0"
+        penalised, remedy = bool(np.any(model.alpha)), "alpha=0"
     elif isinstance(model, HybridLogisticRegression):
-        penalised, remedy = model.penalty is not None and model.C < math.inf, "C=np.inf"
+        penalised, remedy = model.penalty is not None and math.isfinite(model.C), "C=np.inf"
     else:
         raise TypeError(
             "standard_errors needs an unpenalised HybridLinearRegression or "

@@ -1,0 +1,84 @@
+import io
+import sys
+
+import numpy as np
+import pytest
+from matplotlib import pyplot
+from matplotlib.figure import Figure
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LogisticRegression
+
+from sklearn_hybrid import ConvergenceDisplay, HybridLogisticRegression, minimize
+from sklearn_hybrid.solvers import Hybrid
+
+rng = np.random.default_rng(0)
+X = rng.standard_normal((300, 4))
+y = X.sum(axis=1) > rng.logistic(size=300)
+
+
+@pytest.fixture
+def ax():
+    return Figure().subplots()
+
+
+def fitted(solver):
+    return HybridLogisticRegression(solver=solver).fit(X, y)
+
+
+def legend(display):
+    return [text.get_text() for text in display.ax_.get_legend().get_texts()]
+
+
+@pytest.mark.parametrize("x", ["passes", "seconds"])
+def test_gaps_are_relative_to_the_least_value(ax, x):
+    models = [fitted(solver) for solver in ("gd", "newton", "sgd")]
+    display = ConvergenceDisplay.from_estimators(models, ax=ax, x=x)
+    least = min(model.history_["objective"].min() for model in models)
+    for line, model in zip(display.lines_, models, strict=True):
+        assert_array_equal(line.get_xdata(), model.history_[x])
+        gaps = model.history_["objective"] / least - 1
+        assert_allclose(np.nan_to_num(line.get_ydata()), gaps, atol=1e-15)
+    assert legend(display) == ["gd", "newton", "sgd"]
+    assert (display.ax_, display.figure_, ax.get_yscale()) == (ax, ax.figure, "log")
+
+
+def test_estimates_on_a_partial_batch_are_not_shown_as_gaps(ax):
+    plain, watched = (fitted(Hybrid(initial_batch=10, monitor=m)) for m in (False, True))
+    display = ConvergenceDisplay.from_estimators([plain, watched], optimum=100.0, ax=ax)
+    without, full = (line.get_ydata() for line in display.lines_)
+    assert_array_equal(np.isnan(without), plain.history_["batch_size"] < 300)
+    assert_allclose(full, watched.history_["full_objective"] / 100 - 1)
+    schedule = display.plot(ax, x="iterations", y="batch_size").lines_[0]
+    assert_array_equal(schedule.get_xydata()[:3], [[1, 10], [2, 31], [3, 94]])
+
+
+def test_results_of_minimize_on_a_new_figure():
+    pyplot.switch_backend("agg")
+    result = minimize(lambda x: np.cosh(x).sum() - 5, [1.0, 2.0])
+    display = ConvergenceDisplay.from_estimators(result, optimum=-3.0)
+    pyplot.close(display.figure_)
+    assert display.lines_[0].get_ydata()[0] == (result.history["objective"][0] + 3) / 3
+
+
+def test_names_stay_text(ax):
+    names = ["_private", r"$\unknown{$", "<b>", 3]
+    display = ConvergenceDisplay.from_estimators(dict.fromkeys(names, fitted("gd")), ax=ax)
+    display.figure_.savefig(io.BytesIO())
+    assert legend(display) == list(map(str, names))
+    twins = ConvergenceDisplay.from_estimators([fitted("gd")] * 2, ax=ax)
+    assert legend(twins) == ["1: gd", "2: gd"]
+
+
+def test_bad_input_is_named(ax, monkeypatch):
+    with pytest.raises(NotFittedError):
+        ConvergenceDisplay.from_estimators([HybridLogisticRegression()], ax=ax)
+    with pytest.raises(TypeError, match="LogisticRegression has no history_"):
+        ConvergenceDisplay.from_estimators(LogisticRegression().fit(X, y), ax=ax)
+    with pytest.raises(ValueError, match="no run"):
+        ConvergenceDisplay.from_estimators([], ax=ax)
+    with pytest.raises(ValueError, match="got 'epochs'"):
+        ConvergenceDisplay.from_estimators(fitted("gd"), ax=ax, x="epochs")
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    with pytest.raises(ImportError, match="requires matplotlib"):
+        ConvergenceDisplay.from_estimators(fitted("gd"))
