@@ -148,7 +148,8 @@ def minimize(
     results: list[OptimizeResult] = []
     with contextlib.closing(Bar("minimize")) if verbose else contextlib.nullcontext() as bar:
         for w in _starts(start, penalty, restarts, restart_scale, settings):
-            run = _Run(FunctionObjective(functions, penalty), _listener(callback), bar)
+            objective = FunctionObjective(functions, penalty, settings.generator)
+            run = _Run(objective, _listener(callback), bar)
             try:
                 results.append(run.solve(method, w, settings))
             except NotFiniteError:

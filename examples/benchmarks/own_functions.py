@@ -69,7 +69,9 @@ def denoising(n: int, **given: Any) -> Case:
         gradient[:-1] -= pull
         return value, gradient
 
-    return Case(fun, np.zeros(n), {"jac": True, **given}, ("L-BFGS-B", "TNC" if given else "CG"))
+    return Case(
+        fun, np.zeros(n), {"jac": True, **given}, ("L-BFGS-B",) if given else ("L-BFGS-B", "CG")
+    )
 
 
 SMALL, BOUNDED = ("L-BFGS-B", "BFGS", "SLSQP", "TNC"), ("L-BFGS-B", "SLSQP", "TNC")

@@ -1,14 +1,15 @@
 """A user's own function as an objective. Nothing is assumed of its convexity, sign or units."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 from scipy.linalg import lapack
 from scipy.sparse.linalg import LinearOperator
 
 from ..kernels.compiler import Array
-from ..kernels.threads import thread_count
 from .base import Batch, CurvatureModel, Objective
 from .differences import difference_gradient, difference_product
 from .metrics import EPSILON, DiagonalMetric, Metric, unit_scale
@@ -23,6 +24,8 @@ _DIFFERENCE = {True: 1e-7, False: 1e-4}
 _CLOSE = 1e-4
 # A first batch has this many examples a parameter, and enough of them to outweigh Python.
 _EXAMPLES_PER_PARAM, _LEAST_BATCH = 20, 500
+# A sampled Hessian that costs fewer passes than this is worth having from the start.
+_AFFORDABLE = 15.0
 # A gap is relative to at least this share of the function's size.
 _FLOOR = 1e-6
 
@@ -52,12 +55,16 @@ class FunctionObjective(Objective):
     threaded_blas = True
     passes: float
 
-    def __init__(self, functions: UserFunctions, penalty: Penalty) -> None:
-        super().__init__(functions.n_samples, penalty, 0.0, thread_count(None))
+    def __init__(
+        self, functions: UserFunctions, penalty: Penalty, generator: Callable[[], Generator]
+    ) -> None:
+        super().__init__(functions.n_samples, penalty, 0.0)
         self.functions, self.passes = functions, 0.0
         first = max(_EXAMPLES_PER_PARAM * self.n_params, _LEAST_BATCH)
+        self._sample: Batch = None
         if 4 * first < self.n_examples:
             self.first_batch = first
+            self._sample = np.sort(generator().choice(self.n_examples, 2 * first, replace=False))
         self.first_value, self.met_non_finite = math.nan, False
         self._precise = self.n_examples > 1
         self._latest: tuple[Array, Batch, Array] | None = None
@@ -131,7 +138,8 @@ class FunctionObjective(Objective):
         """Learn what kind of matrix `hess` returns, which decides what curvature costs."""
         if self.functions.hess is not None:
             self._given_hessian(w, None if self.n_examples == 1 else np.arange(1))
-        self.has_curvature = self._has_diagonal()
+        sampled = self._sample is not None and self.hessian_cost(None, None, False) < _AFFORDABLE
+        self.has_curvature = self._has_diagonal() or sampled
 
     def hessian_product(self, w: Array, batch: Batch, v: Array) -> Array:
         functions = self.functions
@@ -149,8 +157,12 @@ class FunctionObjective(Objective):
             _DIFFERENCE[functions.has_gradient],
         )
 
+    def _hessian_batch(self, batch: Batch, exact: bool) -> Batch:
+        return batch if exact or self.share(batch) <= self.share(self._sample) else self._sample
+
     def hessian_cost(self, subset: Array | None, batch: Batch, exact: bool) -> float:
         size = self.n_params if subset is None else len(subset)
+        batch = self._hessian_batch(batch, exact)
         if self._has_matrix():
             # A function with a dense Hessian reads about n² numbers; a factor takes n³/3 flops.
             return self.share(batch) + size**3 / (100.0 * self.n_params**2)
@@ -160,6 +172,7 @@ class FunctionObjective(Objective):
         self, w: Array, batch: Batch, subset: Array | None, exact: bool
     ) -> tuple[Array, float]:
         functions, noise = self.functions, 8.0 * EPSILON
+        batch = self._hessian_batch(batch, exact)
         if self._has_matrix():
             H = self._given_hessian(w, batch)
             H = (H if subset is None else H[np.ix_(subset, subset)]) / self.share(batch)
@@ -174,8 +187,8 @@ class FunctionObjective(Objective):
         return _convexified(H, noise), noise
 
     def curvature_models(self, batch: Batch) -> list[CurvatureModel]:
-        diagonal, _, exact = super().curvature_models(batch)
-        return [diagonal, exact]
+        diagonal, rough, exact = super().curvature_models(batch)
+        return [diagonal, exact] if self._sample is None else [diagonal, rough, exact]
 
     def _has_diagonal(self) -> bool:
         return self._hessian is not None and not isinstance(self._hessian[2], LinearOperator)
