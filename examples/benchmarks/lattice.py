@@ -6,19 +6,18 @@
     python examples/benchmarks/lattice.py training   pixel error and time of the two objectives
 
 The first two read the Middlebury images from the folder that SKLEARN_HYBRID_DATA names, and use a
-generated problem without it. Names of problems may follow, to run only those.
+generated problem without it. Names of problems, or sizes, may follow, to run only those.
 """
 
 import argparse
-import os
 import time
 import tracemalloc
 from collections.abc import Callable, Iterator
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
+from harness import best_time, data_folder, machine, show_seconds
 from numpy.typing import NDArray
 from PIL import Image
 from scipy.ndimage import gaussian_filter
@@ -36,8 +35,9 @@ def smoothness(n_labels: int, factor: float, power: int, limit: float) -> Array:
 
 
 def read(name: str) -> Array:
-    path = Path(os.environ["SKLEARN_HYBRID_DATA"], "middlebury", f"{name}.png")
-    return np.asarray(Image.open(path), float)
+    folder = data_folder()
+    assert folder is not None
+    return np.asarray(Image.open(folder / "middlebury" / f"{name}.png"), float)
 
 
 def stereo(name: str, pairwise: Array) -> Costs:
@@ -80,8 +80,10 @@ MIDDLEBURY = {
 
 def problems(names: list[str]) -> Iterator[tuple[str, Costs]]:
     makers: dict[str, Callable[[], Costs]] = {"generated": partial(generated, 500)}
-    if os.environ.get("SKLEARN_HYBRID_DATA"):
+    if data_folder():
         makers = MIDDLEBURY | makers
+    if unknown := set(names) - set(makers):
+        raise SystemExit(f"No problem {sorted(unknown)}. Available here: {', '.join(makers)}.")
     for name in names or makers:
         yield name, makers[name]()
 
@@ -100,11 +102,12 @@ def speed(names: list[str]) -> None:
             continue  # PyMaxflow needs a metric
         labels, peer = clock(aexpansion_grid, unary, pairwise)
         reference = minimize_energy(unary, pairwise, init=labels, max_sweeps=0).energy
-        result, ours = clock(minimize_energy, unary, pairwise, method="expansion")
-        _, shrink = clock(minimize_energy, unary, pairwise)
+        expand = partial(minimize_energy, unary, pairwise, method="expansion")
+        ours, shrink = best_time(expand), best_time(partial(minimize_energy, unary, pairwise))
         print(
-            f"| {name} | {peer:.2f} s | {ours:.2f} s | {peer / ours:.1f}x "
-            f"| {result.energy / reference:.5f} | {shrink:.2f} s |"
+            f"| {name} | {show_seconds(peer)} | {show_seconds(ours)} | {peer / ours:.1f}x "
+            f"| {expand().energy / reference:.5f} | {show_seconds(shrink)} |",
+            flush=True,
         )
 
 
@@ -130,17 +133,17 @@ def noisy_regions(
 
 def scaling(names: list[str]) -> None:
     print("| Size | minimize_energy | fit | predict |")
-    for size in 250, 500, 1000, 2000:
+    for size in map(int, names or (250, 500, 1000, 2000)):
         X, y = noisy_regions(0, 1, size, 2, 8.0, 1.0)
         crf, cells = LatticeCRF(), []
         calls = partial(minimize_energy, *generated(size)), partial(crf.fit, X, y)
         for call in *calls, partial(crf.predict, X):
-            _, seconds = clock(call)
+            seconds = best_time(call)
             tracemalloc.start()
             call()
             peak = tracemalloc.get_traced_memory()[1]
             tracemalloc.stop()
-            cells.append(f"{seconds:.2f} s, {peak / 1e6:.0f} MB")
+            cells.append(f"{show_seconds(seconds)}, {peak / 1e6:.0f} MB")
         print(f"| {size} x {size} | {' | '.join(cells)} |", flush=True)
 
 
@@ -152,7 +155,7 @@ def training(names: list[str]) -> None:
         cells = []
         for objective in objectives:
             crf, seconds = clock(LatticeCRF(objective=objective).fit, *train)
-            cells.append(f"{1 - crf.score(*test):.2%} in {seconds:.2f} s")
+            cells.append(f"{1 - crf.score(*test):.2%} in {show_seconds(seconds)}")
         print(f"| {' | '.join(map(str, case))} | {' | '.join(cells)} |", flush=True)
 
 
@@ -171,6 +174,7 @@ def main() -> None:
     parser.add_argument("problems", nargs="*")
     arguments = parser.parse_args()
     compile_kernels()
+    print(machine("numba", "PyMaxflow"))
     tables[arguments.table](arguments.problems)
 
 

@@ -2,20 +2,21 @@
 
 import warnings
 from collections.abc import Callable
+from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
-from sklearn.utils._param_validation import StrOptions
+from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from ..images.inference import check_memory, decode, marginals, pad_labels
 from ..images.moves import SEARCHES
+from ..images.training_images import LabelledImage, best_sweep_count, strips
 from ..kernels.compiler import Array, frozen
 from ..kernels.lattice_scores import PixelGrid
 from ..kernels.threads import part_count, run_rounds, thread_count
-from ..objectives.lattice import LabelledImage
 from ..objectives.lattice_losses import BeliefLoss, PseudoLikelihood
 from ..solvers.base import Solver
 from .base import NON_NEGATIVE, SolverEstimator, fit_method
@@ -52,6 +53,9 @@ class LatticeCRF(SolverEstimator):
     decoder : {"marginals", "expansion_shrink", "expansion", "swap", "icm"}, default="marginals"
         How `predict` labels: by each pixel's largest marginal, or by that method of
         `minimize_energy`.
+    max_sweeps : int, "auto" or None, default="auto"
+        The sweeps of belief propagation in a prediction, forwards and backwards in turn. "auto" is
+        `n_sweeps_`. None runs until the messages settle, which may let one label flood an image.
     solver : {"hybrid", "gd", "newton", "lbfgs", "sgd"} or solver instance, default="hybrid"
         An instance of a class in `sklearn_hybrid.solvers` carries that solver's options.
     tol : float, default=1e-4
@@ -65,6 +69,8 @@ class LatticeCRF(SolverEstimator):
     classes_ : ndarray of shape (n_classes,)
     coef_, edge_coef_ : ndarray of shape (n_classes, n_features)
     intercept_, edge_intercept_ : ndarray of shape (n_classes,)
+    n_sweeps_ : int
+        Of 2, 4, 8 and 16 sweeps, the number that labels the training images best.
     n_features_in_ : int
     n_iter_ : int
     history_ : dict of ndarray
@@ -88,6 +94,7 @@ class LatticeCRF(SolverEstimator):
         "edge_c2": [NON_NEGATIVE, None],
         "objective": [StrOptions(set(_OBJECTIVES))],
         "decoder": [StrOptions({"marginals", *SEARCHES})],
+        "max_sweeps": [Interval(Integral, 2, None, closed="left"), StrOptions({"auto"}), None],
     }
     c1: float
     c2: float
@@ -95,10 +102,12 @@ class LatticeCRF(SolverEstimator):
     edge_c2: float | None
     objective: str
     decoder: str
+    max_sweeps: Any
     coef_: Array
     intercept_: Array
     edge_coef_: Array
     edge_intercept_: Array
+    n_sweeps_: int
 
     def __init__(
         self,
@@ -109,6 +118,7 @@ class LatticeCRF(SolverEstimator):
         edge_c2: float | None = None,
         objective: str = "belief_propagation",
         decoder: str = "marginals",
+        max_sweeps: int | str | None = "auto",
         solver: str | Solver = "hybrid",
         tol: float = 1e-4,
         max_iter: int | None = None,
@@ -163,6 +173,8 @@ class LatticeCRF(SolverEstimator):
         images = self._training_images(X, y, sample_weight)
         c1 = self.c1, self.c1 if self.edge_c1 is None else self.edge_c1
         c2 = self.c2, self.c2 if self.edge_c2 is None else self.edge_c2
+        sizes = (len(strip.labels) for image in images for strip in strips(image))
+        check_memory(sizes, len(self.classes_), 1)
         objective = _OBJECTIVES[self.objective](
             images, len(self.classes_), c1, c2, thread_count(self.n_jobs)
         )
@@ -172,13 +184,14 @@ class LatticeCRF(SolverEstimator):
         ):
             start = objective.from_weights(self._weights())
 
-        def attributes(w: Array) -> dict[str, Array]:
-            nodes, edges = objective.final_weights(w)
+        def attributes(w: Array) -> dict[str, Any]:
+            nodes, edges = weights = objective.final_weights(w)
             return {
                 "coef_": nodes[:-1].T.copy(),
                 "intercept_": nodes[-1].copy(),
                 "edge_coef_": edges[:-1].T.copy(),
                 "edge_intercept_": edges[-1].copy(),
+                "n_sweeps_": best_sweep_count(images, pad_labels(weights), len(self.classes_)),
             }
 
         result = self._minimize(objective, start, attributes=attributes)
@@ -189,6 +202,7 @@ class LatticeCRF(SolverEstimator):
 
     def _images(self, X: Any) -> list[PixelGrid]:
         check_is_fitted(self)
+        self._validate_params()
         return check_images(X, self.n_features_in_)
 
     def _each(self, grids: list[PixelGrid], infer: Callable[[PixelGrid, Array], Any]) -> list[Any]:
@@ -210,12 +224,15 @@ class LatticeCRF(SolverEstimator):
     def _from_marginals(
         self, grids: list[PixelGrid], reduce: Callable[[Array], Array]
     ) -> list[Array]:
+        limit = self.n_sweeps_ if self.max_sweeps == "auto" else self.max_sweeps
+
         def infer(grid: PixelGrid, weights: Array) -> tuple[Array, bool]:
-            beliefs, converged = marginals(grid, weights, len(self.classes_))
-            return reduce(beliefs.reshape(*image_shape(grid), -1)), converged
+            beliefs, settled = marginals(grid, weights, len(self.classes_), limit)
+            return reduce(beliefs.reshape(*image_shape(grid), -1)), settled
 
         results = self._each(grids, infer)
-        if unsettled := [i for i, (_, converged) in enumerate(results) if not converged]:
+        unsettled = [i for i, (_, settled) in enumerate(results) if not settled]
+        if unsettled and limit is None:
             warnings.warn(
                 f"Belief propagation has not settled on {len(unsettled)} of the images, first on "
                 f"X[{unsettled[0]}]. Their marginals are its last state; a larger edge_c2 makes "
@@ -239,7 +256,6 @@ class LatticeCRF(SolverEstimator):
         return self._from_marginals(self._images(X), np.ascontiguousarray)
 
     def _labels(self, grids: list[PixelGrid]) -> list[Array]:
-        self._validate_params()
         if self.decoder == "marginals":
             return self._from_marginals(grids, lambda table: self.classes_[table.argmax(axis=2)])
         n_labels = len(self.classes_)

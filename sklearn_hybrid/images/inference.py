@@ -5,6 +5,8 @@ Long loops run in blocks, so that Ctrl-C is noticed.
 
 import heapq
 import itertools
+import math
+import threading
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -18,10 +20,26 @@ from .energy import grid_costs, search
 
 # Table entries in one compiled call, about a tenth of a second.
 _ENTRIES_PER_CALL = 2**23
-# Sweeps after which belief propagation gives up. Late ones are cheap: few pixels have news.
-_MAX_SWEEPS = 2000
+# Sweeps after which messages are given up on. Late ones are cheap: few pixels have news.
+_MOST_SWEEPS = 2000
 # The relative change under which a message of a prediction counts as settled.
 _MARGINAL_TOL = 1e-6
+
+
+class Workspace(threading.local):
+    """Arrays that each thread reuses: the page faults of new ones cost more than the sweeps."""
+
+    def empty(self, name: str, *shape: int) -> Array:
+        """Return an array in the memory of the last one with that `name`."""
+        size, held = math.prod(shape), vars(self)
+        if len(held.get(name, ())) < size:
+            held[name] = np.empty(size)
+        return held[name][:size].reshape(shape)
+
+    def full(self, name: str, value: float, *shape: int) -> Array:
+        array = self.empty(name, *shape)
+        array.fill(value)
+        return array
 
 
 def check_memory(sizes: Iterable[int], n_labels: int, n_threads: int, copies: int = 1) -> None:
@@ -50,11 +68,13 @@ def pad_labels(weights: Array) -> Array:
 
 
 def score_tables(
-    grid: PixelGrid, centre: Array, weights: Array, start: int, stop: int
+    grid: PixelGrid, centre: Array, weights: Array, start: int, stop: int, space: Workspace
 ) -> ScoreTables:
     """Return the scores of pixels `start` to `stop` and of their edges, given padded `weights`."""
     size, width = stop - start, weights.shape[2]
-    tables = ScoreTables(np.empty((size, width)), np.empty((2 * size, width)), start)
+    tables = ScoreTables(
+        space.empty("nodes", size, width), space.empty("edges", 2 * size, width), start
+    )
     for block in blocks(start, stop, weights.size // 4):
         write_scores(grid, centre, weights, tables, *block)
     return tables
@@ -69,12 +89,17 @@ def add_feature_sums(
 
 
 def propagate(
-    grid: PixelGrid, tables: ScoreTables, n_labels: int, max_sweeps: int, tol: float
+    grid: PixelGrid,
+    tables: ScoreTables,
+    n_labels: int,
+    max_sweeps: int,
+    tol: float,
+    space: Workspace,
 ) -> tuple[bp.Messages, bool]:
     """Turn the scores into potentials; return the messages, and whether they have settled."""
     size = len(grid.links)
     state = bp.Messages(
-        np.full((size, 4, n_labels), 1.0 / n_labels),
+        space.full("messages", 1.0 / n_labels, size, 4, n_labels),
         np.full(size, bp.FORWARD | bp.BACKWARD, np.uint8),
         np.empty((3, n_labels)),
         grid.links,
@@ -95,13 +120,17 @@ def propagate(
 
 
 def _whole_image(grid: PixelGrid, weights: Array) -> ScoreTables:
-    return score_tables(grid, np.zeros(grid.pixels.shape[1]), weights, 0, len(grid.links))
+    return score_tables(
+        grid, np.zeros(grid.pixels.shape[1]), weights, 0, len(grid.links), Workspace()
+    )
 
 
-def marginals(grid: PixelGrid, weights: Array, n_labels: int) -> tuple[Array, bool]:
+def marginals(
+    grid: PixelGrid, weights: Array, n_labels: int, max_sweeps: int | None
+) -> tuple[Array, bool]:
     """Return each pixel's beliefs, and whether the messages settled."""
-    tables = _whole_image(grid, weights)
-    state, settled = propagate(grid, tables, n_labels, _MAX_SWEEPS, _MARGINAL_TOL)
+    tables, limit = _whole_image(grid, weights), max_sweeps or _MOST_SWEEPS
+    state, settled = propagate(grid, tables, n_labels, limit, _MARGINAL_TOL, Workspace())
     for block in blocks(0, len(grid.links), n_labels):
         bp.potentials_to_beliefs(state, tables.nodes, *block)
     return tables.nodes[:, :n_labels], settled

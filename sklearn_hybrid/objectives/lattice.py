@@ -11,10 +11,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..images.inference import add_feature_sums, blocks, check_memory, pad_labels, score_tables
+from ..images.inference import (
+    Workspace,
+    add_feature_sums,
+    blocks,
+    check_memory,
+    pad_labels,
+    score_tables,
+)
+from ..images.training_images import LabelledImage
 from ..kernels.compiler import Array
 from ..kernels.lanes import padded
-from ..kernels.lattice_scores import PixelGrid, ScoreTables, add_moments, conditional_features
+from ..kernels.lattice_scores import ScoreTables, add_moments, conditional_features
 from ..kernels.pseudo_likelihood import pseudo_residuals, residuals_to_variances
 from ..kernels.threads import part_count, run_rounds
 from .base import Batch, Objective
@@ -30,14 +38,6 @@ _MOST_PARAMS = 3000
 _LEAST_CURVATURE = 1e-9
 # Squares of features must stay finite, and nonzero if they are to be divided by.
 LARGEST_FEATURE = 1e100
-
-
-class LabelledImage(NamedTuple):
-    """A training image. Labels count from 0."""
-
-    grid: PixelGrid
-    labels: Array
-    weight: float
 
 
 class Example(NamedTuple):
@@ -79,7 +79,7 @@ class LatticeObjective(Objective):
         c2: tuple[float, float],
         n_threads: int,
     ) -> None:
-        self.n_labels = n_labels
+        self.n_labels, self.space = n_labels, Workspace()
         self.centre, self.spread = _standardise(images)
         self.shape = (*self.spread.shape[:2], n_labels)
         self.examples = [example for image in images for example in self.split(image)]
@@ -103,12 +103,14 @@ class LatticeObjective(Objective):
 
     @abstractmethod
     def residuals(self, example: Example, weights: Array) -> tuple[float, ScoreTables]:
-        """Return the loss of `example`, and its derivatives with respect to the scores."""
+        """Return the loss of `example`, and its derivatives by the scores, held in `space`."""
 
     def conditional_residuals(self, example: Example, weights: Array) -> tuple[float, ScoreTables]:
         """`residuals` of pseudo-likelihood, from which both losses model their curvature."""
         (grid, labels, _), start, stop = example
-        tables = score_tables(grid, self.centre, weights, max(start - grid.width, 0), stop)
+        tables = score_tables(
+            grid, self.centre, weights, max(start - grid.width, 0), stop, self.space
+        )
         loss = pseudo_residuals(grid.links, grid.width, labels, tables, start, self.n_labels)
         return loss, tables
 

@@ -1,23 +1,20 @@
 """Two stand-ins for the likelihood of a lattice CRF, whose normaliser is intractable."""
 
-import itertools
 import math
 
 import numpy as np
 
 from ..images.inference import propagate, score_tables
+from ..images.training_images import LabelledImage, strips
 from ..kernels.belief_loss import reverse_sweeps, score_shortfall, start_slopes
 from ..kernels.compiler import Array
-from ..kernels.grid import grid_links
-from ..kernels.lattice_scores import PixelGrid, ScoreTables
+from ..kernels.lattice_scores import ScoreTables
 from .base import Batch, CurvatureModel
-from .lattice import Example, LabelledImage, LatticeObjective
+from .lattice import Example, LatticeObjective
 from .metrics import CholeskyMetric, Metric
 
 # A band's tables should stay in the cache, yet each band also scores the row above it.
 _BAND_PIXELS, _LEAST_ROWS = 4096, 8
-# No message crosses from one strip to the next, so strips are tall beside the reach of a message.
-_STRIP_PIXELS, _LEAST_STRIP_ROWS = 8192, 64
 # A sampled Hessian takes this many pixels a parameter, and at least this many strips.
 _PIXELS_PER_PARAM, _LEAST_STRIPS = 1000, 8
 # The error of a summed Hessian's entries, relative to its diagonal.
@@ -66,23 +63,16 @@ class BeliefLoss(LatticeObjective):
     effort = 3.0
 
     def split(self, image: LabelledImage) -> list[Example]:
-        (pixels, _, width), labels, weight = image
-        height = len(labels) // width
-        count = max(height // max(_STRIP_PIXELS // width, _LEAST_STRIP_ROWS), 1)
-        strips = []
-        for top, bottom in itertools.pairwise(height * k // count for k in range(count + 1)):
-            rows = slice(top * width, bottom * width)
-            grid = PixelGrid(pixels[rows], grid_links(bottom - top, width), width)
-            strips.append(Example(LabelledImage(grid, labels[rows], weight), 0, len(grid.links)))
-        return strips
+        return [Example(strip, 0, len(strip.labels)) for strip in strips(image)]
 
     def residuals(self, example: Example, weights: Array) -> tuple[float, ScoreTables]:
-        grid, labels, _ = example.image
-        tables = score_tables(grid, self.centre, weights, 0, len(labels))
+        (grid, labels, _), space = example.image, self.space
+        tables = score_tables(grid, self.centre, weights, 0, len(labels), space)
         loss = score_shortfall(tables.nodes, labels, self.n_labels)
-        state, _ = propagate(grid, tables, self.n_labels, max_sweeps=2, tol=0.0)
-        slopes = np.empty_like(state.incoming)
-        out = ScoreTables(np.zeros(tables.nodes.shape), np.zeros(tables.edges.shape), 0)
+        state, _ = propagate(grid, tables, self.n_labels, max_sweeps=2, tol=0.0, space=space)
+        slopes = space.empty("slopes", *state.incoming.shape)
+        node_slopes = space.full("node slopes", 0.0, *tables.nodes.shape)
+        out = ScoreTables(node_slopes, space.full("edge slopes", 0.0, *tables.edges.shape), 0)
         loss += start_slopes(state, tables, labels, slopes, out)
         reverse_sweeps(state, tables, slopes, out)
         return loss, out

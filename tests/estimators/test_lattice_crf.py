@@ -34,7 +34,7 @@ def weights_of(crf):
 
 
 def random_model(rng, n_labels):
-    crf = LatticeCRF()
+    crf = LatticeCRF(max_sweeps=None)
     crf.classes_, crf.n_features_in_ = np.arange(n_labels), 2
     crf.coef_, crf.edge_coef_ = rng.normal(size=(2, n_labels, 2))
     crf.intercept_, crf.edge_intercept_ = rng.normal(size=(2, n_labels))
@@ -143,6 +143,15 @@ def test_the_default_does_not_oversmooth_heavy_noise():
     assert LatticeCRF().fit(*train).score(*test) > max(pseudo, 0.94)
 
 
+@pytest.mark.parametrize("noise", [0.7, 6.0])
+def test_the_sweep_count_is_the_best_on_the_training_images(noise):
+    X, y = noisy_regions(0, 4, 48, radius=8.0, noise=noise)
+    crf = LatticeCRF().fit(X, y)
+    chosen = crf.score(X, y)
+    scores = {k: crf.set_params(max_sweeps=k).score(X, y) for k in (2, 4, 8, 16)}
+    assert chosen == scores[crf.n_sweeps_] == max(scores.values()) > min(scores.values())
+
+
 def test_edges_have_their_own_penalty():
     crf = LatticeCRF(edge_c1=1e4).fit(X, y)
     assert not crf.edge_coef_.any() and not crf.edge_intercept_.any() and crf.coef_.all()
@@ -198,9 +207,12 @@ def test_threads_and_blocks_change_nothing(monkeypatch):
     np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
-def test_unsettled_messages_warn(monkeypatch):
+def test_messages_run_until_they_settle_or_warn(monkeypatch):
     crf = LatticeCRF().fit(X, y)
-    monkeypatch.setattr(inference, "_MAX_SWEEPS", 3)
+    early = crf.set_params(max_sweeps=4).predict_marginals(X)
+    settled = crf.set_params(max_sweeps=None).predict_marginals(X)
+    assert 0.0 < np.abs(np.subtract(early, settled)).mean() < 0.01
+    monkeypatch.setattr(inference, "_MOST_SWEEPS", 3)
     with pytest.warns(ConvergenceWarning, match=r"not settled .* first on X\[0\]"):
         crf.predict(X)
 

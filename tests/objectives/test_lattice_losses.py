@@ -6,9 +6,9 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax, logsumexp
 
 from sklearn_hybrid.estimators.image_inputs import check_images
+from sklearn_hybrid.images.training_images import LabelledImage
 from sklearn_hybrid.kernels.compiler import frozen
 from sklearn_hybrid.objectives import lattice_losses
-from sklearn_hybrid.objectives.lattice import LabelledImage
 from sklearn_hybrid.objectives.lattice_losses import BeliefLoss, PseudoLikelihood
 
 LOSSES = [PseudoLikelihood, BeliefLoss]
