@@ -17,6 +17,7 @@ from ..objectives.design import Design
 from ..objectives.logistic import LogisticObjective, MultinomialObjective
 from ..objectives.penalties import Penalty
 from ..solvers.base import Result
+from ..solvers.stream import after_rows
 from .inputs import check_features, check_labels, check_weights
 from .large_data import LargeClassificationData
 from .large_inputs import is_large
@@ -180,6 +181,7 @@ class LinearClassifier(ClassifierMixin, SparseCoefMixin, LinearModel):
         """Set the coefficients. Return the solver's result, and what to warn of, if anything."""
         problem = LogisticProblem(self, data, self._is_isotropic() and not l1_ratio / C)
         objective = problem.objective(C, l1_ratio)
+        self._stream = after_rows(data.design.n_rows, problem.totals.sum())
         unit = C if np.isfinite(C) else 1.0
 
         def attributes(w: Array) -> dict[str, Any]:

@@ -94,8 +94,11 @@ def check_targets(estimator: Any, y: Any, n_rows: int) -> Array:
     return y.astype(np.float64, copy=False)
 
 
-def check_labels(estimator: Any, y: Any, n_rows: int) -> tuple[Array, Array]:
-    """Return the sorted classes, and each row's position among them."""
+def check_labels(estimator: Any, y: Any, n_rows: int, whole: bool = True) -> tuple[Array, Array]:
+    """Return the sorted classes, and each row's position among them.
+
+    Unless y is the `whole` of the labels, it may well have as many classes as rows.
+    """
     _require_targets(estimator, y)
     if not (type(y) is np.ndarray and y.ndim == 1):
         y = column_or_1d(y, warn=True, input_name="y")
@@ -116,7 +119,7 @@ def check_labels(estimator: Any, y: Any, n_rows: int) -> tuple[Array, Array]:
         classes = np.unique(y) if y.dtype.kind != "O" else np.array(sorted(set(y)), object)
     except TypeError as error:
         raise ValueError(f"The labels in y cannot be sorted: {error}.") from None
-    many = 2 * len(classes) > n_rows
+    many = whole and 2 * len(classes) > n_rows
     check_classification_targets(y if many else classes[:20] if y.dtype.kind != "f" else y)
     if y.dtype.kind != "O":
         return classes, np.searchsorted(classes, y)

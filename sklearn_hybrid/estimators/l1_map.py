@@ -14,6 +14,7 @@ from .base import FRACTION, NON_NEGATIVE, fit_method
 from .inputs import per_feature
 from .regressor import LinearRegressor, RegressionData
 from .shared_docs import with_shared_docs
+from .streaming import StreamingRegressor
 
 _POSITIVE = Interval(Real, 0, None, closed="neither")
 
@@ -72,7 +73,7 @@ class SparseRegressor(LinearRegressor):
 
 
 @with_shared_docs
-class L1MAPRegressor(SparseRegressor):
+class L1MAPRegressor(SparseRegressor, StreamingRegressor):
     """The MAP estimate under a Gaussian likelihood and a Laplace prior.
 
     Swaps in for `Lasso` and `ElasticNet`. With sample weights s that sum to S, ``r = l1_ratio`` and
@@ -157,6 +158,11 @@ class L1MAPRegressor(SparseRegressor):
         if self.alpha != 1.0:
             raise ValueError("Give either alpha or prior_scale, not both.")
         return (self.noise_variance or 1.0) / (total_weight * self.prior_scale)
+
+    def _stream_penalty(self, shape: tuple[int, int], weight: float) -> tuple[Any, ...]:
+        total = weight * self._alpha(weight)
+        l2 = np.full(shape[0], total * (1.0 - self.l1_ratio))
+        return l2, total * self.l1_ratio, self.prior_scale is None, self._origin(*shape)
 
     @fit_method
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:

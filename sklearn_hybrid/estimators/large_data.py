@@ -82,10 +82,8 @@ def _count_classes(index: int, X: None, y: Any, given: Any) -> Terms:
     if not len(y):
         return {}
     values, places = _distinct(y)
-    # A small partition may well have as many classes as rows, of which scikit-learn would warn.
-    repeats = 2 if len(values) < 10_000 else 1
-    classes, labels = check_labels(BaseEstimator(), values.repeat(repeats), repeats * len(values))
-    labels = labels[::repeats] if places is None else labels[::repeats][places]
+    classes, labels = check_labels(BaseEstimator(), values, len(values), whole=False)
+    labels = labels if places is None else labels[places]
     totals = np.bincount(labels, read_weights(index, y, given), len(classes))
     return {index: (len(y), classes, totals)}
 

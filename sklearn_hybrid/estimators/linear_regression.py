@@ -4,15 +4,17 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from ..kernels.compiler import Array
 from ..objectives.least_squares import LeastSquares
 from ..solvers.base import Solver
 from .base import NON_NEGATIVE, fit_method
 from .regressor import LinearRegressor
 from .shared_docs import with_shared_docs
+from .streaming import StreamingRegressor
 
 
 @with_shared_docs
-class HybridLinearRegression(LinearRegressor):
+class HybridLinearRegression(StreamingRegressor):
     """Minimise ``Σ s·(y - Xw - b)² + alpha·‖w‖²``: swaps in for `LinearRegression` and `Ridge`.
 
     Where several coefficient vectors fit equally well, the shortest is returned.
@@ -70,6 +72,20 @@ class HybridLinearRegression(LinearRegressor):
     ) -> None:
         self._store(locals())
 
+    def _alphas(self, n_targets: int) -> Array:
+        alpha = np.asarray(self.alpha, np.float64).ravel()
+        if len(alpha) not in (1, n_targets):
+            raise ValueError(
+                f"The number of targets and of penalties differ: alpha has {len(alpha)} entries "
+                f"for {n_targets} targets."
+            )
+        if not (np.isfinite(alpha) & (alpha >= 0.0)).all():
+            raise ValueError("alpha must be finite and not negative.")
+        return alpha + np.zeros(n_targets)
+
+    def _stream_penalty(self, shape: tuple[int, int], weight: float) -> tuple[Any, ...]:
+        return self._alphas(shape[0]), 0.0, False, None
+
     @fit_method
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model.
@@ -85,15 +101,7 @@ class HybridLinearRegression(LinearRegressor):
         self
         """
         data = self._check_data(X, y, sample_weight)
-        alpha, n_targets = np.asarray(self.alpha, np.float64).ravel(), data.targets.shape[1]
-        if len(alpha) not in (1, n_targets):
-            raise ValueError(
-                f"The number of targets and of penalties differ: alpha has {len(alpha)} entries "
-                f"for {n_targets} targets."
-            )
-        if not (np.isfinite(alpha) & (alpha >= 0.0)).all():
-            raise ValueError("alpha must be finite and not negative.")
-        solutions = self._solve(data, alpha + np.zeros(n_targets), 0.0, unit=2.0)
+        solutions = self._solve(data, self._alphas(data.targets.shape[1]), 0.0, unit=2.0)
         self.n_iter_ = max(solution.result.n_iter for solution in solutions)
         self._set_rank(solutions[0].objective, min(data.design.n_rows, data.design.n_features))
         self._report([solution.result for solution in solutions])

@@ -11,10 +11,11 @@ from ..solvers.base import Solver
 from .base import FRACTION, fit_method
 from .classifier import LinearClassifier
 from .shared_docs import with_shared_docs
+from .streaming import StreamingClassifier
 
 
 @with_shared_docs
-class HybridLogisticRegression(LinearClassifier):
+class HybridLogisticRegression(StreamingClassifier):
     """Minimise ``C·Σ s·logloss + r·‖w‖₁ + (1 - r)/2·‖w‖²``: swaps in for `LogisticRegression`.
 
     Three or more classes get the multinomial loss.

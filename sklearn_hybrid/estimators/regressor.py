@@ -12,6 +12,7 @@ from ..objectives.least_squares import LeastSquares
 from ..objectives.linear import MAX_DENSE_SIZE
 from ..objectives.penalties import Penalty
 from ..solvers.base import Result
+from ..solvers.stream import after_rows
 from .inputs import check_features, check_targets, check_weights
 from .large_data import LargeRegressionData
 from .large_inputs import is_large, partition
@@ -87,6 +88,7 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, LinearModel):
         design, targets, weights = data.design, data.targets, data.weights
         n_targets, d = targets.shape[1], design.n_features
         earlier = self._earlier(n_targets, d)
+        self._stream = after_rows(design.n_rows, weights.sum())
         if origin is not None:
             earlier = earlier and (earlier[0] - origin, earlier[1])
         limits = self._limits(d)

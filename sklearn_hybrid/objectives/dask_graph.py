@@ -14,7 +14,7 @@ import dask
 import dask.threaded
 from dask.base import get_scheduler
 from dask.core import flatten, get_dependencies
-from dask.task_spec import DataNode, Task, TaskRef
+from dask.task_spec import Alias, DataNode, GraphNode, Task, TaskRef
 
 from .partitions import Job, Partitions, Terms, add, run_job
 
@@ -27,6 +27,17 @@ Graph = dict[Any, Any]
 
 def _is_frame(collection: Any) -> bool:
     return hasattr(collection, "divisions")
+
+
+def _futures(collection: Any) -> Graph:
+    """Return the results that a cluster holds for as long as they are referred to.
+
+    An optimised graph has only their keys.
+    """
+    graph = collection.__dask_graph__()
+    layers = [layer for layer in getattr(graph, "layers", {}).values() if layer.is_materialized()]
+    nodes = (node for layer in layers or [graph] for node in layer.values())
+    return {node.key: node for node in nodes if isinstance(node, TaskRef)}
 
 
 def graph_of(collections: Sequence[Any], count: int) -> tuple[Graph, list[list[Any]]]:
@@ -47,6 +58,8 @@ def graph_of(collections: Sequence[Any], count: int) -> tuple[Graph, list[list[A
         if _is_frame(collection):
             # Full optimisation would merge the partitions of a narrow frame, and not those of X.
             collection = collection.simplify()
+        else:
+            graph.update(_futures(collections[k]))
         graph.update(collection.__dask_graph__())
         keys.append(list(flatten(collection.__dask_keys__())))
     return graph, keys
@@ -89,7 +102,12 @@ class DaskPartitions(Partitions):
         if hasattr(self.client, "nthreads"):
             self.n_slots = max(sum(self.client.nthreads().values()), 1)  # type: ignore[union-attr]
 
-        self._needs = needs = {key: get_dependencies(graph, key) for key in graph}
+        self._needs = needs = {
+            key: set(
+                node.dependencies if isinstance(node, GraphNode) else get_dependencies(graph, key)
+            )
+            for key, node in graph.items()
+        }
         by_partition = list(zip(*keys, strict=True))
         owners = _owners(needs, by_partition)
         steps: list[Graph] = [{} for _ in by_partition]
@@ -100,7 +118,7 @@ class DaskPartitions(Partitions):
         for index, (own, wanted) in enumerate(zip(steps, by_partition, strict=True)):
             needed = list(set(wanted).union(*(needs[key] for key in own)) - own.keys() - {None})
             self._tasks.append((functools.partial(_compute, index, own, wanted, needed), needed))
-        self.resident = all(_is_value(graph.get(key)) for key in keys[0])
+        self.resident = all(_is_value(graph, key) for key in keys[0])
 
     def without_first(self) -> "DaskPartitions":
         return DaskPartitions(self.graph, [[None] * self.count, *self.keys[1:]], self._n_threads)
@@ -135,6 +153,9 @@ class DaskPartitions(Partitions):
         return self._get(graph, level)[0]
 
 
-def _is_value(node: Any) -> bool:
-    """Tell whether a node of a graph is data, in this process or on the cluster."""
+def _is_value(graph: Graph, key: Any) -> bool:
+    """Tell whether a key stands for data, in this process or on the cluster."""
+    node = graph.get(key)
+    if isinstance(node, Alias) and node.target != key:
+        return _is_value(graph, node.target)
     return isinstance(node, TaskRef | DataNode) or hasattr(node, "shape")

@@ -1,0 +1,245 @@
+"""Logistic regression from files larger than the workers' memory, and `partial_fit`.
+
+    python examples/benchmarks/large_data.py [--format parquet] [--folder DIR] [PART ...]
+
+The parts are memory, rounds, passes, peer and stream; by default all run. The first four write
+4 GB of generated rows to a temporary folder, or keep them in DIR. Needs Linux.
+"""
+
+import argparse
+import contextlib
+import functools
+import logging
+import tempfile
+import time
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+from distributed import Client, LocalCluster, wait
+from harness import best_time, machine, show_seconds
+from scipy import sparse
+from sklearn.linear_model import SGDClassifier, SGDRegressor
+
+from sklearn_hybrid import HybridLinearRegression, HybridLogisticRegression, L1MAPRegressor
+from sklearn_hybrid.solvers import LBFGS, Hybrid
+
+N_FEATURES, ROWS, N_FILES = 50, 50_000, 200
+N_WORKERS, LIMIT = 2, 500e6
+# The peer gets a part of the files, and room to hold them.
+PEER_FILES, PEER_LIMIT = 20, 2e9
+GAP = 1e-6
+COLUMNS = [f"x{j}" for j in range(N_FEATURES)]
+
+
+def make_rows(seed: int, n_rows: int = ROWS) -> tuple[np.ndarray, np.ndarray]:
+    """Columns share five factors, and their scales span two decades."""
+    model, rng = np.random.default_rng(0), np.random.default_rng([1, seed])
+    X = rng.standard_normal((n_rows, N_FEATURES))
+    X += rng.standard_normal((n_rows, 5)) @ model.standard_normal((5, N_FEATURES))
+    y = X @ model.normal(0.0, 0.15, N_FEATURES) + rng.logistic(size=n_rows) > 0.5
+    return (X + 1.0) * np.logspace(-1, 1, N_FEATURES), y.astype(np.int8)
+
+
+def write(folder: Path, kind: str) -> None:
+    for k in range(N_FILES):
+        if not (path := folder / f"X{k:03}.{kind}").exists():
+            X, y = make_rows(k)
+            if kind == "npy":
+                np.save(folder / f"y{k:03}.npy", y)
+                np.save(path, X)
+            else:
+                pd.DataFrame(X, columns=COLUMNS).assign(y=y).to_parquet(path, use_dictionary=False)
+
+
+def read(folder: Path, kind: str, n_files: int) -> tuple[Any, Any]:
+    if kind == "parquet":
+        frame = dd.read_parquet([str(folder / f"X{k:03}.parquet") for k in range(n_files)])
+        return frame[COLUMNS], frame["y"]
+
+    def stack(name: str, shape: tuple[int, ...], dtype: Any) -> Any:
+        files = [dask.delayed(np.load)(folder / f"{name}{k:03}.npy") for k in range(n_files)]
+        return da.concatenate([da.from_delayed(file, shape, dtype) for file in files])
+
+    return stack("X", (ROWS, N_FEATURES), np.float64), stack("y", (ROWS,), np.int8)
+
+
+@contextlib.contextmanager
+def cluster(limit: float) -> Iterator[Client]:
+    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.ERROR}
+    options["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0", "dashboard": False}
+    with (
+        LocalCluster(N_WORKERS, threads_per_worker=1, memory_limit=limit, **options) as workers,
+        Client(workers) as client,
+    ):
+        yield client
+
+
+def timed_fit(model: Any, X: Any, y: Any) -> float:
+    start = time.perf_counter()
+    model.fit(X, y)
+    return time.perf_counter() - start
+
+
+def peak_bytes() -> int:
+    status = Path("/proc/self/status").read_text()
+    return 1024 * int(status.partition("VmHWM:")[2].split()[0])
+
+
+def sent_bytes(dask_worker: Any) -> int:
+    return dask_worker.transfer_outgoing_bytes_total
+
+
+def memory(client: Client, load: Any) -> None:
+    print("| Rows | Data | Fit | Per million rows | Passes | Peak memory of a worker |")
+    for n_files in (N_FILES // 10, N_FILES // 4, N_FILES // 2, N_FILES):
+        model, n_rows = HybridLogisticRegression(), n_files * ROWS
+        seconds = timed_fit(model, *load(n_files))
+        print(
+            f"| {n_rows:,} | {n_rows * N_FEATURES * 8 / 1e9:.1f} GB | {show_seconds(seconds)} "
+            f"| {show_seconds(seconds / n_rows * 1e6)} | {model.history_['passes'][-1]:.1f} "
+            f"| {max(client.run(peak_bytes).values()) / 1e6:.0f} MB |"
+        )
+
+
+def rounds(client: Client, load: Any) -> None:
+    """Time rounds on all the data; partitions of 100 rows leave only the fixed costs."""
+    X, y = make_rows(0, 100 * N_FILES)
+    tiny = dask.persist(da.from_array(X, (100, -1)), da.from_array(y, 100))
+    print("| Partitions | A round | Sent by a worker in a round |")
+    for name, data in (("the files", load(N_FILES)), ("100 rows each", tiny)):
+        before = client.run(sent_bytes)
+        model = HybridLogisticRegression(solver=Hybrid(initial_batch=N_FILES), tol=1e-2)
+        history = model.fit(*data).history_
+        sent = max(total - before[worker] for worker, total in client.run(sent_bytes).items())
+        passes = history["passes"][-1]
+        print(
+            f"| {N_FILES}, {name} | {show_seconds(history['seconds'][-1] / passes)} "
+            f"| {sent / passes / 1e3:.0f} kB |"
+        )
+
+
+def passes(client: Client, load: Any) -> None:
+    """The monitor gives the whole objective at each iteration, outside the count of passes."""
+    data = load(N_FILES // 4)
+    solvers = {"hybrid": Hybrid(monitor=True), "lbfgs": LBFGS()}
+    histories = {
+        name: HybridLogisticRegression(solver=solver).fit(*data).history_
+        for name, solver in solvers.items()
+    }
+    optimum = min(history["objective"][-1] for history in histories.values())
+    print("| Solver | Passes to 1e-3 | To 1e-6 | To the end of the fit |")
+    for name, history in histories.items():
+        gaps = history.get("full_objective", history["objective"]) / optimum - 1.0
+        counts = [history["passes"][np.flatnonzero(gaps <= gap)[0]] for gap in (1e-3, GAP)]
+        print(f"| {name} |", *(f"{n:.2f} |" for n in [*counts, history["passes"][-1]]))
+
+
+def peer(load: Any, solvers: list[str]) -> None:
+    """Each of dask-ml's solvers gets the fewest iterations that reach the gap."""
+    from dask_ml.linear_model import LogisticRegression
+
+    rows, labels = map(np.concatenate, zip(*map(make_rows, range(PEER_FILES)), strict=True))
+
+    def objective(model: Any) -> float:
+        coef = np.ravel(model.coef_)
+        margins = (2.0 * labels - 1.0) * (rows @ coef + model.intercept_)
+        return np.logaddexp(0.0, -margins).sum() + 0.5 * coef @ coef
+
+    optimum = objective(HybridLogisticRegression(tol=1e-12).fit(rows, labels))
+    limits = {"newton": range(2, 9), "lbfgs": range(15, 100, 5), "admm": [5, 20]}
+    with cluster(PEER_LIMIT):
+        files = load(PEER_FILES)
+        if hasattr(files[0], "columns"):
+            files = tuple(part.to_dask_array(lengths=True) for part in files)
+        held = dask.persist(*files)
+        wait(held)
+        models = {"sklearn-hybrid": HybridLogisticRegression().fit(*held)}
+        for name in solvers:
+            for max_iter in limits[name]:
+                model = LogisticRegression(solver=name, max_iter=max_iter, tol=1e-12).fit(*held)
+                if objective(model) <= (1.0 + GAP) * optimum:
+                    break
+            models[f"dask-ml, {name}, max_iter={max_iter}"] = model
+        print("| Estimator | Gap | Persisted | From files |")
+        seconds = {name: [] for name in models}
+        for data in (held, files):
+            for name, model in models.items():
+                seconds[name].append(best_time(functools.partial(model.fit, *data), budget=3.0))
+            # While the workers hold the blocks, a fit from the files would find them there.
+            del data
+            held = None
+        for name, model in models.items():
+            gap = objective(model) / optimum - 1.0
+            print(f"| {name} | {gap:.0e} |", *(f"{show_seconds(s)} |" for s in seconds[name]))
+
+
+def stream() -> None:
+    rng = np.random.default_rng(0)
+    print("| Chunk | Two classes | Ten classes | Least squares | Lasso |")
+    shapes = [(1, 50), (10_000, 10), (10_000, 100), (2000, 784), (1000, 2**20), (10_000, 2**18)]
+    for n, d in shapes:
+        if d < 1000:
+            X = rng.standard_normal((n, d))
+        else:
+            # A hundred words a row, with Zipf's frequencies, hashed.
+            words = rng.permutation(d)[(d ** rng.random(100 * n)).astype(int)].astype(np.int32)
+            starts = np.arange(n + 1, dtype=np.int32) * 100
+            X = sparse.csr_array((np.full(100 * n, 0.1), words, starts), (n, d))
+            X.sum_duplicates()
+        z = X @ rng.normal(0.0, 0.1, d) + rng.standard_normal(n)
+        cases = [
+            (HybridLogisticRegression(), SGDClassifier("log_loss"), (z > 0) * 1, [range(2)]),
+            (HybridLogisticRegression(), SGDClassifier("log_loss"), (9 * z) // 1 % 10, [range(10)]),
+            (HybridLinearRegression(1.0), SGDRegressor(), z, []),
+            (L1MAPRegressor(1e-4), SGDRegressor(penalty="l1"), z, []),
+        ]
+        cells = []
+        for *models, y, classes in cases:
+            ours, theirs = (
+                best_time(
+                    functools.partial(model.partial_fit(X, y, *classes).partial_fit, X, y), 0.2
+                )
+                for model in models
+            )
+            cells.append(f"{show_seconds(ours)} ({theirs / ours:.1f}x) |")
+        print(f"| {n:,} x {d:,}{', sparse' * (d >= 1000)} |", *cells)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument(
+        "parts", nargs="*", default=["memory", "rounds", "passes", "peer", "stream"]
+    )
+    parser.add_argument("--format", choices=["npy", "parquet"], default="npy")
+    parser.add_argument("--folder", type=Path)
+    parser.add_argument("--peer-solvers", nargs="+", default=["newton", "lbfgs", "admm"])
+    options = parser.parse_args()
+    warnings.simplefilter("ignore", FutureWarning)
+    print(machine("dask", "dask-ml", "scikit-learn"))
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = options.folder or Path(scratch)
+        load = functools.partial(read, folder, options.format)
+        if set(options.parts) - {"stream"}:
+            write(folder, options.format)
+        for part in (memory, rounds, passes):
+            if part.__name__ in options.parts:
+                # Compiling here spares the workers its time and memory.
+                HybridLogisticRegression().fit(*load(4))
+                with cluster(LIMIT) as client:
+                    HybridLogisticRegression().fit(*load(4))
+                    part(client, load)
+        if "peer" in options.parts:
+            peer(load, options.peer_solvers)
+    if "stream" in options.parts:
+        stream()
+
+
+if __name__ == "__main__":
+    main()
