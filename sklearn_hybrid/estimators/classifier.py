@@ -30,9 +30,9 @@ _ROW_SPACE_ROWS = 1000
 _ABSENT = -1e6
 
 SEPARATED = (
-    "The classes are perfectly separable, so the unpenalised likelihood has no maximum: the "
-    "coefficients give a separating direction, but their size is arbitrary. Use a finite C to "
-    "resolve the separation."
+    "The classes are perfectly separable by unpenalised features, so the likelihood has no "
+    "maximum: the coefficients give a separating direction, but their size is arbitrary. Use a "
+    "finite C, and no penalty_factor of 0, to resolve the separation."
 )
 
 

@@ -84,6 +84,12 @@ def _blas_libraries() -> list[Any]:
     return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
+def _set_threads(library: Any, count: int) -> None:
+    # Since threadpoolctl 3.8 the first thread to set OpenBLAS's count owns it, and calls from all
+    # others are ignored. Here any thread may have to restore it, and none may keep it.
+    getattr(library, "_real_set_num_threads", library.set_num_threads)(count)
+
+
 class _SerialBlas:
     """Context that keeps BLAS on the calling thread: its own threads spin and starve ours.
 
@@ -100,7 +106,7 @@ class _SerialBlas:
             if self._users == 0:
                 self._saved = [(library, library.num_threads) for library in _blas_libraries()]
                 for library, _ in self._saved:
-                    library.set_num_threads(1)
+                    _set_threads(library, 1)
             self._users += 1
 
     def __exit__(self, *exception: object) -> None:
@@ -108,7 +114,7 @@ class _SerialBlas:
             self._users -= 1
             if self._users == 0:
                 for library, count in self._saved:
-                    library.set_num_threads(count)
+                    _set_threads(library, count)
 
 
 serial_blas = _SerialBlas()

@@ -53,6 +53,8 @@ def centred_classes(w: Array, width: int, penalty: Penalty) -> Array:
 class LogisticObjective(LinearObjective):
     """Labels count from zero; `totals` has each class's weight."""
 
+    _separable_under: Penalty | None = None
+
     def __init__(
         self, design: Design, labels: Array, weights: Array, totals: Array, penalty: Penalty
     ) -> None:
@@ -86,17 +88,23 @@ class LogisticObjective(LinearObjective):
         return self._curvature[2]
 
     def is_separated(self, w: Array, value: float) -> bool:
-        """Tell whether `w` costs no penalty and puts every row on its own class's side."""
+        """Tell whether `w`, or an earlier point, shows that the classes are separable.
+
+        It does if its part that may grow at no cost puts every row on its own class's side.
+        """
         penalty = self.penalty
-        if (
-            value > 0.5 * self.null_value
-            or penalty.has_bounds
-            or penalty.has_l1
-            or penalty.l2.any()
-        ):
+        if self._separable_under is penalty:
+            return True
+        if value > 0.5 * self.null_value or penalty.l2[: self.n_coefs].all():
             return False
-        residuals = self.residuals(w, None).reshape(-1, self.width)
-        return bool(np.abs(residuals[self.weights > 0.0]).max() < 0.5)
+        l1, lower, upper = penalty.terms
+        free = (penalty.l2 + l1 == 0.0) & np.isinf(np.where(w > 0.0, upper, lower))
+        if not free[: self.n_coefs].any():
+            return False
+        residuals = self.residuals(w if free.all() else w * free, None).reshape(-1, self.width)
+        if np.abs(residuals[self.weights > 0.0]).max() < 0.5:
+            self._separable_under = penalty
+        return self._separable_under is penalty
 
     def gap_bound(self, w: Array, value: float, gradient: Array) -> float:
         if value < SEPARATED_LOSS * self.null_value and self.is_separated(w, value):
@@ -141,7 +149,8 @@ class MultinomialObjective(LogisticObjective):
         chosen = slice(None) if batch is None else batch
         known = self._probabilities
         if known is None or known[0] is not w or known[1] is not batch:
-            P = self.residuals(w, batch).reshape(-1, self.width)[chosen] * (1.0 - _LEAST_PROBABILITY)
+            P = self.residuals(w, batch).reshape(-1, self.width)[chosen]
+            P = (1.0 - _LEAST_PROBABILITY) * P
             P[np.arange(len(P)), self.labels[chosen]] += 1.0
             known = self._probabilities = (w, batch, P)
         return known[2], self.weights[chosen]

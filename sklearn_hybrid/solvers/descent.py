@@ -98,7 +98,8 @@ class _Polish:
         error = min(max(step.error, math.sqrt(ratio)), 1.0) * (step.at(1.0) - point.w)
         if self.objective.relative_error(point.w, error) <= self.accuracy:
             return True
-        if ratio < 0.5:
+        # Towards an optimum at infinity, each Newton step gains a factor of e, for ever.
+        if ratio < (0.25 if step.faithful and not self.objective.quadratic else 0.5):
             return False
         self._previous = math.inf
         return not (self.objective.quadratic and direction.recover())

@@ -161,6 +161,22 @@ def test_separable_classes_give_one_warning(n_classes, shape, solver, store):
     assert model.score(X, labels) == 1.0
 
 
+@pytest.mark.parametrize(
+    "params",
+    [
+        {"C": np.inf, "positive": True},
+        {"penalty_factor": [0, 1, 1]},
+        {"penalty_factor": [0, 1, 1], "l1_ratio": 1.0},
+    ],
+    ids=str,
+)
+def test_separation_by_the_features_that_are_free_to_grow(params):
+    with pytest.warns(ConvergenceWarning, match="separa"):
+        HybridLogisticRegression(**params).fit(Z, Z[:, 0] > 0)
+    model = HybridLogisticRegression(**params).fit(Z, Z[:, 1] < 0)
+    assert abs(gap(model, Z, Z[:, 1] < 0)) <= 1e-6
+
+
 @each_storage
 @pytest.mark.parametrize("solver", ["hybrid", "sgd"])
 @pytest.mark.parametrize("l1_ratio", [0.0, 1.0])
