@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .compiler import Array, helper, kernel
+from .compiler import Array, borrowing_kernel, helper, kernel
 
 
 class Separable(NamedTuple):
@@ -26,25 +26,32 @@ def shrink(terms: Any, j: int, v: float, step: float) -> float:
 @helper
 def steepest_slope(terms: Any, j: int, w: float, g: float) -> float:
     """Return the subgradient of least size; zero where coordinate `j` is optimal."""
-    up = g + (terms.l1[j] if w >= 0.0 else -terms.l1[j])
-    down = g + (terms.l1[j] if w > 0.0 else -terms.l1[j])
-    if up < 0.0 and w < terms.upper[j]:
-        return up
-    return down if down > 0.0 and w > terms.lower[j] else 0.0
+    # No branches here and below: they would be unpredictable, and keep loops from vectorising.
+    l1, lower, upper = terms.l1[j], terms.lower[j], terms.upper[j]
+    up, down = g + (l1 if w >= 0.0 else -l1), g + (l1 if w > 0.0 else -l1)
+    falling = down if (down > 0.0) & (w > lower) else 0.0
+    return up if (up < 0.0) & (w < upper) else falling
 
 
 @helper
 def is_smooth_at(terms: Any, j: int, w: float) -> bool:
-    return (w != 0.0 or terms.l1[j] == 0.0) and terms.lower[j] < w < terms.upper[j]
+    return ((w != 0.0) | (terms.l1[j] == 0.0)) & (terms.lower[j] < w) & (w < terms.upper[j])
 
 
 @helper
 def smooth_piece(terms: Any, j: int, side: float) -> Any:
     """Return the interval on which the penalty is linear, on the side of zero that `side` has."""
-    low, high = terms.lower[j], terms.upper[j]
-    if terms.l1[j] == 0.0:
-        return low, high
-    return (max(low, 0.0), high) if side > 0.0 else (low, min(high, 0.0))
+    kink, low, high = terms.l1[j] != 0.0, terms.lower[j], terms.upper[j]
+    return (
+        0.0 if kink & (side > 0.0) & (low < 0.0) else low,
+        0.0 if kink & (side <= 0.0) & (high > 0.0) else high,
+    )
+
+
+@helper
+def _stop_at_kink(terms: Any, j: int, w: float, slope: float, target: float) -> float:
+    low, high = smooth_piece(terms, j, w if w != 0.0 else -slope)
+    return min(max(target, low), high)
 
 
 @kernel
@@ -108,34 +115,34 @@ def split_slopes(terms: Any, w: Array, g: Array, scaling: Array, chosen: Array) 
     return inside, outside
 
 
-@kernel
+@borrowing_kernel
 def split_orthant(terms: Any, w: Array, g: Array, steps: Array, slope: Array, free: Array) -> None:
     """Fill `slope` with the steepest slopes, and `free` with 1 where a Newton step may be taken.
 
     A coordinate whose own gradient step would end on a kink or a bound is not free.
     """
     for j in range(len(w)):
-        slope[j] = steepest_slope(terms, j, w[j], g[j])
-        low, high = smooth_piece(terms, j, w[j] if w[j] != 0.0 else -slope[j])
-        target = w[j] - steps[j] * slope[j]
-        free[j] = low < target < high or (slope[j] != 0.0 and not is_smooth_at(terms, j, w[j]))
+        here = w[j]
+        steepest = steepest_slope(terms, j, here, g[j])
+        low, high = smooth_piece(terms, j, here if here != 0.0 else -steepest)
+        target = here - steps[j] * steepest
+        leaving = (steepest != 0.0) & (not is_smooth_at(terms, j, here))
+        slope[j], free[j] = steepest, ((low < target) & (target < high)) | leaving
 
 
-@kernel
+@borrowing_kernel
 def join_orthant(
     terms: Any, w: Array, slope: Array, steps: Array, free: Array, direction: Array
 ) -> float:
     """Complete `direction` with gradient steps where it is not free; return its decrement."""
     total = 0.0
     for j in range(len(w)):
-        if not free[j]:
-            direction[j] = -steps[j] * slope[j]
-            low, high = smooth_piece(terms, j, w[j] if w[j] != 0.0 else -slope[j])
-            total += slope[j] * (min(max(w[j] + direction[j], low), high) - w[j])
-        elif direction[j] * slope[j] > 0.0 and not is_smooth_at(terms, j, w[j]):
-            direction[j] = 0.0
-        else:
-            total += slope[j] * direction[j]
+        here, steepest, newton, is_free = w[j], slope[j], direction[j], free[j] != 0.0
+        blocked = (newton * steepest > 0.0) & (not is_smooth_at(terms, j, here))
+        newton, plain = 0.0 if blocked else newton, -steps[j] * steepest
+        stopped = _stop_at_kink(terms, j, here, steepest, here + plain) - here
+        direction[j] = newton if is_free else plain
+        total += steepest * (newton if is_free else stopped)
     return -0.5 * total
 
 
@@ -144,8 +151,7 @@ def move_in_orthant(terms: Any, w: Array, slope: Array, direction: Array, step: 
     """Return ``w + step · direction``, with each coordinate stopped at its first kink or bound."""
     out = np.empty(len(w))
     for j in range(len(w)):
-        low, high = smooth_piece(terms, j, w[j] if w[j] != 0.0 else -slope[j])
-        out[j] = min(max(w[j] + step * direction[j], low), high)
+        out[j] = _stop_at_kink(terms, j, w[j], slope[j], w[j] + step * direction[j])
     return out
 
 

@@ -38,11 +38,14 @@ class ScaledQuasiNewton(PlainQuasiNewton):
         self.pace, self.scaled = Pace(problem, tol), scaled
         self._inverse = np.ones(problem.objective.n_params)
 
+    def _is_stale(self, point: Point) -> bool:
+        objective = self.problem.objective
+        return objective.has_curvature and self.pace.is_stale(
+            point, max(4.0, objective.curvature_models(point.batch)[0].cost)
+        )
+
     def inverse_scaling(self, point: Point) -> Array:
-        renews = self.problem.objective.has_curvature
-        if self.scaled and (
-            self.pace.built_at is None or (renews and self.pace.is_stale(point, 4))
-        ):
+        if self.scaled and (self.pace.built_at is None or self._is_stale(point)):
             self._inverse = 1.0 / self.problem.scaling(point)
             self.pace.restart(point)
         return self._inverse

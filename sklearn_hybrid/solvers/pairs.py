@@ -24,7 +24,7 @@ class Pairs:
         dtype = np.float32 if size > _SINGLE_ABOVE else np.float64
         self.S, self.Y = np.empty((memory, size), dtype), np.empty((memory, size), dtype)
         self.sy = np.zeros((memory, memory))
-        self.n_parts = part_count(problem.objective.n_threads, 3e-10 * size * memory)
+        self.n_parts = part_count(problem.objective.n_threads, 6e-10 * size * memory)
         self.count, self.newest = 0, -1
         self._y = np.empty(size)
 
