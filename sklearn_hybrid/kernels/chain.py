@@ -1,6 +1,6 @@
 """Marginals and log partition functions of chains, from tables of scores.
 
-Tables have one row a token and are padded as in `lanes`. A score of minus infinity rules a label
+Tables have one row a token and are padded to `table_width`. A score of minus infinity rules a label
 out; the padding has that score.
 """
 
@@ -11,8 +11,8 @@ import numpy as np
 
 from .compiler import Array, borrowing_kernel, helper
 from .elementary import exp
-from .lanes import LANES, aligned_zeros, largest, load, maximum, store, total, zeros
-from .node_scores import add_dense_gradient
+from .lanes import LANES, aligned_zeros, largest, load, maximum, padded, store, total, zeros
+from .tiles import SLACK, add_product
 
 # Relative potentials under exp(_FLOOR) = 5e-131 are raised to it, which keeps subnormals away.
 _FLOOR = -300.0
@@ -48,6 +48,11 @@ class Workspace(NamedTuple):
     pair_sums: Array
 
 
+def table_width(n_labels: int) -> int:
+    """Return the padded number of labels. Long rows take whole cache lines."""
+    return padded(n_labels) if n_labels <= 12 else -(-n_labels // 8) * 8
+
+
 def make_links(scores: Array, limits: Array) -> Links:
     """Exponentiate a table of transition scores."""
     n_labels, allowed = len(scores), scores > -np.inf
@@ -60,7 +65,8 @@ def make_links(scores: Array, limits: Array) -> Links:
 
 def make_workspace(n_tokens: int, width: int) -> Workspace:
     """Allocate for blocks of up to `n_tokens` tokens and as many chains."""
-    scores, marginals, alpha, ahead, spare = (aligned_zeros(n_tokens + 1, width) for _ in range(5))
+    shape = (n_tokens + 1 + SLACK // width, width)
+    scores, marginals, alpha, ahead, spare = (aligned_zeros(*shape) for _ in range(5))
     inverse, log_z = np.zeros((2, n_tokens))
     return Workspace(
         scores, marginals, alpha, ahead, spare, inverse, log_z, aligned_zeros(width, width)
@@ -93,10 +99,11 @@ def _multiply(rows: Array, t: int, matrix: Array, out: Array, u: int) -> None:
     while j + 24 <= width:
         store(_product(zeros(24), rows, t, matrix, j), out, u, j)
         j += 24
-    if j + 12 <= width:
+    if j + 16 == width:
+        store(_product(zeros(16), rows, t, matrix, j), out, u, j)
+    elif j + 12 == width:
         store(_product(zeros(12), rows, t, matrix, j), out, u, j)
-        j += 12
-    if j + 8 <= width:
+    elif j + 8 == width:
         store(_product(zeros(8), rows, t, matrix, j), out, u, j)
     elif j < width:
         store(_product(zeros(4), rows, t, matrix, j), out, u, j)
@@ -172,9 +179,14 @@ def _scaled(links: Links, work: Workspace, start: int, stop: int, weight: float)
 
 
 @helper
-def _log_add(a: float, b: float) -> float:
-    top = max(a, b)
-    return top if top == -np.inf else top + math.log1p(math.exp(min(a, b) - top))
+def _log_sum(a: Array, b: Array) -> float:
+    """``log Σ exp(a + b)`` over the length of `b`."""
+    top, mass = -np.inf, 0.0
+    for i in range(len(b)):
+        top = max(top, a[i] + b[i])
+    for i in range(len(b)):
+        mass += exp(min(a[i] + b[i] - top, 0.0))
+    return top if top == -np.inf else top + math.log(mass)
 
 
 @helper
@@ -186,16 +198,12 @@ def _logarithmic(
     scores, alpha, beta, ahead = work.scores, work.alpha, work.marginals, work.ahead
     log_z = 0.0
     for t in range(start, stop):
-        norm = -np.inf
         for j in range(n):
-            before = -np.inf if t > start else 0.0
-            for i in range(n if t > start else 0):
-                before = _log_add(
-                    before, alpha[t - 1, i] - work.inverse[t - 1] + links.scores[i, j]
-                )
+            before = _log_sum(alpha[t - 1], links.scores[:, j]) if t > start else 0.0
             alpha[t, j], beta[t, j] = before + scores[t, j], 0.0
-            norm = _log_add(norm, alpha[t, j])
-        work.inverse[t] = norm
+        norm = _log_sum(alpha[t], beta[t, :n])
+        for j in range(n):
+            alpha[t, j] -= norm
         log_z += norm
     for t in range(stop - 1, start - 1, -1):
         # Normalised afresh: at huge scores, rounding alone would spoil the sum.
@@ -207,12 +215,14 @@ def _logarithmic(
             beta[t, j] = math.exp(min(alpha[t, j] + beta[t, j] - top, 0.0))
             mass += beta[t, j]
         for i in range(n if t > start else 0):
-            beta[t - 1, i] = -np.inf
-            for j in range(n):
-                onwards = links.scores[i, j] + ahead[t, j]
-                beta[t - 1, i] = _log_add(beta[t - 1, i], onwards)
-                log_p = alpha[t - 1, i] - work.inverse[t - 1] + onwards
-                pairs[i, j] += weight * math.exp(min(log_p, 0.0)) / mass
+            beta[t - 1, i] = _log_sum(links.scores[i], ahead[t, :n])
+        # The pairs that end in j share out its probability.
+        for j in range(n if t > start and weight else 0):
+            if beta[t, j] > 1 / _SAFE:
+                before = _log_sum(alpha[t - 1], links.scores[:, j])
+                for i in range(n):
+                    share = _potential(min(alpha[t - 1, i] + links.scores[i, j] - before, 0.0))
+                    pairs[i, j] += weight * share * beta[t, j] / mass
         for j in range(width):
             beta[t, j] = beta[t, j] / mass if j < n else 0.0
             alpha[t, j] = ahead[t, j] = 0.0
@@ -243,7 +253,9 @@ def forward_backward(
             log_z[k] = _logarithmic(links, work, start, stop, weight, pairs)
     if sign:
         sums, last = work.pair_sums, starts[-1] - starts[0] - 1
-        add_dense_gradient(work.alpha, 0, last, work.ahead[1:], False, sums)
+        before, after = work.alpha.reshape(-1), work.ahead[1:].reshape(-1)
+        shape = (len(links.forward), max(last, 0), width)
+        add_product(before, after, sums.reshape(-1), (1, width, width, width), shape, False)
         for i in range(len(links.forward)):
             for j in range(0, width, LANES):
                 expected = load(zero, sums, i, j) * load(zero, links.forward, i, j)

@@ -24,14 +24,15 @@ def viterbi(transitions: Array, starts: Array, scores: Array, labels: Array) -> 
     Returns the first chain whose best score is not finite, or -1.
     """
     width = scores.shape[1]
-    wide = width - width % 12
     for k in range(len(starts) - 1):
         start, stop = starts[k] - starts[0], starts[k + 1] - starts[0]
         for t in range(start + 1, stop):
-            for j in range(0, wide, 12):
-                _extend(zeros(12), transitions, scores, t, j)
-            for j in range(wide, width, LANES):
-                _extend(zeros(4), transitions, scores, t, j)
+            for j in range(0, width - 23, 24):
+                _extend(zeros(24), transitions, scores, t, j)
+            for j in range(width - width % 24, width - 7, 8):
+                _extend(zeros(8), transitions, scores, t, j)
+            if width % 8:
+                _extend(zeros(4), transitions, scores, t, width - LANES)
         for t in range(stop - 1, start - 1, -1):
             best = -np.inf
             for i in range(len(transitions)):

@@ -63,6 +63,8 @@ class Objective(ABC):
         Whether a pass is lost in the overhead, so that more accuracy is free.
     caution : float
         The margin on a gap that is estimated from progress alone.
+    sizes : ndarray or float
+        The natural size of each parameter, which sets the length of a finite difference.
     has_curvature : bool
         Whether `scaling` and `hessian` know more than differences of gradients would tell.
     threaded_blas : bool
@@ -76,6 +78,7 @@ class Objective(ABC):
     quadratic = False
     tiny = False
     caution = 30.0
+    sizes: Array | float = 1.0
     has_curvature = True
     threaded_blas = False
     passes: float | None = None
@@ -118,10 +121,10 @@ class Objective(ABC):
         base = self._difference_base
         if base is None or base[0] is not w or base[1] is not batch:
             base = self._difference_base = (w, batch, self.loss_gradient(w, batch)[1])
-        moved = np.abs(v)
+        moved = np.abs(v) / self.sizes
         if not moved.any():
             return np.zeros(self.n_params)
-        step = _DIFFERENCE * (moved @ (1.0 + np.abs(w))) / (moved @ moved)
+        step = _DIFFERENCE * (moved @ (1.0 + np.abs(w) / self.sizes)) / (moved @ moved)
         return (self.loss_gradient(w + step * v, batch)[1] - base[2]) / step
 
     def hessian_cost(self, subset: Array | None, batch: Batch, exact: bool) -> float:

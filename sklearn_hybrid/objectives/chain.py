@@ -17,10 +17,13 @@ from ..kernels.compiler import Array, frozen
 from ..kernels.lanes import aligned_zeros
 from ..kernels.threads import part_count, run_parts, run_slices
 from ..sequences.encoded import EncodedSequences
-from .base import Batch, Objective
+from .base import Batch, CurvatureModel, Objective
 from .chain_layout import lay_out
+from .chain_metric import DenseColumns, WhiteningMetric, temper
 from .chain_model import limit_tables
 from .chain_weights import Pattern
+from .lower_bound import LowerBound
+from .metrics import Metric
 from .penalties import Penalty
 
 # Rough prices, in seconds, that decide how a pass is cut up.
@@ -29,6 +32,10 @@ _PER_ENTRY = 2e-9
 _PER_TOKEN = 4e-8
 # The longest that one call of the kernel should keep Ctrl-C waiting.
 _SECONDS_PER_CALL = 0.2
+# What a new diagonal costs, in passes: one for itself, the rest for upsetting L-BFGS.
+_RENEWAL = 30.0
+# The first batch has this share of the tokens, if that makes enough sequences and is worth a call.
+_FIRST_SHARE, _FIRST_SEQUENCES, _FIRST_SECONDS = 1 / 27, 16, 1e-4
 
 
 class ChainObjective(Objective):
@@ -64,6 +71,13 @@ class ChainObjective(Objective):
             _PER_TOKEN + _PER_PRODUCT * products + _PER_ENTRY * entries / len(labels)
         )
         n_parts = part_count(n_threads, self.token_seconds * len(labels))
+        share = max(_FIRST_SHARE, _FIRST_SECONDS / (self.token_seconds * len(labels)))
+        self.first_batch = max(int(share * len(X)), _FIRST_SEQUENCES)
+        if 3 * self.first_batch > len(X):
+            self.first_batch = len(X)
+        self.l1, self.l2 = float(c1), 2.0 * c2
+        self.sizes = layout.units**-0.5
+        self._bound: LowerBound | None = None
         self.table = aligned_zeros(*layout.shape)
         self.sums = aligned_zeros(n_parts, *layout.shape)
         self.workspaces = [make_workspace(BLOCK_TOKENS, width) for _ in range(n_parts)]
@@ -108,11 +122,39 @@ class ChainObjective(Objective):
         return loss, total
 
     def loss_gradient(self, w: Array, batch: Batch) -> tuple[float, Array]:
-        return self._sum(w, batch, curvature=False)
+        loss, gradient = self._sum(w, batch, curvature=False)
+        if batch is None and self._bound is not None:
+            self._bound.add(w, loss, gradient)
+        return loss, gradient
 
     def share(self, batch: Batch) -> float:
         return 1.0 if batch is None else float(self.tokens[batch].sum() / self.tokens.sum())
 
+    def gap_bound(self, w: Array, value: float, gradient: Array) -> float:
+        if self._bound is not None:
+            return max(value - self._bound.value, 1e-14 * value)
+        if self.convex and self.l2:
+            self._bound = LowerBound(self.n_params, self.l1, self.l2)
+        return super().gap_bound(w, value, gradient)
+
     def scaling(self, w: Array, batch: Batch) -> Array:
-        diagonal = self._sum(w, batch, curvature=True)[1] / self.share(batch) + self.penalty.l2
-        return np.sqrt(diagonal * self.layout.units)
+        diagonal = np.maximum(self._sum(w, batch, curvature=True)[1], 0.0) / self.share(batch)
+        return temper(diagonal, self.layout.units, self.l2, self.data.weights.mean())
+
+    @functools.cached_property
+    def _columns(self) -> DenseColumns | None:
+        n_tokens, n_columns = self.layout.dense.shape
+        columns = DenseColumns(self.layout) if 1 < n_columns < n_tokens else None
+        return columns if columns and len(columns.slots) else None
+
+    def diagonal_metric(self, w: Array, batch: Batch) -> Metric:
+        if self._columns is None:
+            return super().diagonal_metric(w, batch)
+        return WhiteningMetric(self.scaling(w, batch), self.l2, self._columns)
+
+    def curvature_models(self, batch: Batch) -> list[CurvatureModel]:
+        diagonal, *others = super().curvature_models(batch)
+        return [
+            diagonal._replace(cost=_RENEWAL * diagonal.cost),
+            *(others if self.n_params else []),
+        ]

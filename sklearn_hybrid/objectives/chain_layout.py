@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..kernels.chain import table_width
 from ..kernels.chain_features import arrange, summarise
 from ..kernels.compiler import Array, frozen
-from ..kernels.lanes import LANES, padded
+from ..kernels.lanes import LANES
 from ..kernels.node_scores import SparseNodes
 from ..sequences.encoded import EncodedSequences
 from .chain_weights import Pattern, token_rows
@@ -39,7 +40,7 @@ def lay_out(X: EncodedSequences, pattern: Pattern) -> Layout:
     """Give each attribute a dense column, a row of the table, or cells, whichever is quickest."""
     n_tokens, n_given = X.dense.shape
     n_labels, states = len(pattern.transitions), pattern.states
-    width, sizes = padded(n_labels), np.diff(states.starts)
+    width, sizes = table_width(n_labels), np.diff(states.starts)
     counts, squares = np.zeros(X.n_attributes, np.int64), np.zeros(X.n_attributes)
     binary = np.ones(X.n_attributes, bool)
     summarise(token_rows(X), counts, squares, binary)

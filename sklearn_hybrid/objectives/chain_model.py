@@ -9,7 +9,7 @@ import numpy as np
 from ..kernels import chain, chain_decoding
 from ..kernels.chain_features import States, add_state_scores
 from ..kernels.compiler import Array, frozen
-from ..kernels.lanes import aligned_zeros, padded
+from ..kernels.lanes import aligned_zeros
 from ..kernels.memory import physical_memory
 from ..kernels.node_scores import add_dense_scores
 from ..kernels.threads import part_count, run_slices
@@ -25,7 +25,7 @@ _PER_SCORE = 1e-8
 def limit_tables(allowed: Array) -> tuple[Array, Array]:
     """Turn `allowed` into scores of 0 and minus infinity: for transitions, and `Links.limits`."""
     n = len(allowed) - 1
-    table = np.zeros((n + 3, padded(n)))
+    table = np.zeros((n + 3, chain.table_width(n)))
     table[:, n:] = -np.inf
     if not allowed.all():
         rules = np.vstack([allowed[:n, :n], np.ones(n, bool), allowed[n, :n], allowed[:n, n]])
