@@ -193,13 +193,14 @@ def read_tokens(
                 continue
 
             key, item, value = pair[0], pair[1], 1.0
+            kind = _kind(kinds, item) if in_dict else _TEXT
             length = -ODD_TOKEN
             if _kind(kinds, key) == _TEXT:
                 length = _append(buffer, stack[depth, 3], key, size)
-            kind = _kind(kinds, item) if in_dict else _TEXT
+            # A failed call may have run the garbage collector, so no object is read after one.
             if in_dict and kind == _TEXT and length > 0:
                 length = _append(buffer, length, item, size)
-            elif kind == _NUMBER:
+            elif kind == _NUMBER and length > 0:
                 value = cpython.as_double(item)
                 if value == -1.0 and cpython.error_occurred():
                     cpython.clear_error()

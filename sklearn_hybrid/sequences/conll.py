@@ -11,7 +11,7 @@ def _read_lines(path: str, encoding: str) -> list[str]:
     opener: Any = gzip.open if path.lower().endswith(".gz") else open
     try:
         with opener(path, "rt", encoding=encoding) as file:
-            return file.read().split("\n")
+            text = file.read()
     except UnicodeError as error:
         raise ValueError(
             f"{path} is not {encoding} text ({error}). Pass its `encoding`, "
@@ -19,6 +19,23 @@ def _read_lines(path: str, encoding: str) -> list[str]:
         ) from None
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise ValueError(f"{path} is not a sound gzip file: {error}.") from None
+    if "\0" in text:
+        raise ValueError(f"{path} holds null characters. If it is UTF-16, pass its `encoding`.")
+    return text.split("\n")
+
+
+def _check_first_line(fields: list[str], label_column: int | None, place: str) -> None:
+    n_columns = len(fields)
+    if label_column is not None and (n_columns < 2 or not -n_columns <= label_column < n_columns):
+        raise ValueError(
+            f"{place}: {n_columns} column(s), too few for a token and label_column={label_column}. "
+            "Check `separator`, or pass label_column=None."
+        )
+    if n_columns > 1 and all(len(field) > 2 and field[0] == field[-1] == '"' for field in fields):
+        raise ValueError(
+            f"{place}: every column is in quotes, as in CSV. In this format a quote is part of a "
+            "token, so save the file without quoting."
+        )
 
 
 def load_conll(
@@ -54,6 +71,8 @@ def load_conll(
     path = os.fspath(path)
     if label_column is not None and not isinstance(label_column, Integral):
         raise TypeError(f"label_column must be an integer or None, not {label_column!r}.")
+    if separator is not None and not (isinstance(separator, str) and separator):
+        raise ValueError(f"separator must be a non-empty string or None, not {separator!r}.")
     X: list[list[tuple[str, ...]]] = []
     y: list[list[str]] = []
     n_columns = first_line = 0
@@ -69,17 +88,12 @@ def load_conll(
             continue
         if not first_line:
             n_columns, first_line = len(fields), number
-            if label_column is not None and not (
-                n_columns > 1 and -n_columns <= label_column < n_columns
-            ):
-                raise ValueError(
-                    f"{path}, line {number}: {n_columns} column(s), too few for a token and "
-                    f"label_column={label_column}. Check `separator`, or pass label_column=None."
-                )
+            _check_first_line(fields, label_column, f"{path}, line {number}")
         if len(fields) != n_columns:
             raise ValueError(
                 f"{path}, line {number}: {len(fields)} column(s), but line {first_line} has "
-                f"{n_columns}: {line[:80]!r}"
+                f"{n_columns}: {line[:80]!r}. Titles and comments are not allowed; if columns "
+                'contain spaces or are empty, pass separator="\\t".'
             )
         if not inside:
             X.append([])

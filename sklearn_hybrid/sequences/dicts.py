@@ -22,7 +22,7 @@ def _text(item: Any) -> str:
     if not isinstance(item, str | bytes):
         raise TypeError(f"a feature name must be a string, not {type(item).__name__}")
     try:
-        return (item if isinstance(item, bytes) else item.encode()).decode()
+        return bytes.decode(item if isinstance(item, bytes) else str.encode(item))
     except UnicodeError:
         raise ValueError(f"{item!r} is not valid Unicode text") from None
 
@@ -133,7 +133,7 @@ class _Reader:
             self.buffer = np.zeros(4 * len(self.buffer), np.uint64)
         elif status in (names.NAMES_FULL, names.VECTOR_NAMES_FULL):
             full = self.vocabulary if status == names.NAMES_FULL else self.vector_names
-            full.reserve(256, 16 * self.buffer.nbytes)
+            full.reserve(256, 4096 + 2 * self.buffer.nbytes)
         elif status == names.VECTORS_FULL:
             vectors = _longer(vectors, 2 * len(vectors))
         elif status == names.ENTRIES_FULL:

@@ -44,8 +44,19 @@ def _matrix(sequence: Any, i: int) -> Any:
     return sequence
 
 
+def _csr(matrix: Any) -> Any:
+    if not sparse.issparse(matrix):
+        return sparse.csr_array(matrix.astype(np.float64))
+    if matrix.format != "csr":
+        # SciPy's conversions trust the indices. Copying checks those of COO.
+        matrix = matrix.copy()
+        if hasattr(matrix, "check_format"):
+            matrix.check_format()
+    return matrix.tocsr()
+
+
 def _stack_sparse(matrices: list[Any], n_columns: int) -> Any:
-    parts = [m.tocsr() if sparse.issparse(m) else sparse.csr_array(m) for m in matrices]
+    parts = list(map(_csr, matrices))
     indices = np.concatenate([part.indices[: part.indptr[-1]] for part in parts])
     values = np.concatenate([part.data[: part.indptr[-1]] for part in parts], dtype=np.float64)
     counts = np.concatenate([part.indptr[1:] - part.indptr[:-1] for part in parts])

@@ -52,6 +52,8 @@ class Vocabulary:
 
     def _look_up(self, text: Array, offsets: Array, chosen: Array, add: bool) -> Array:
         lengths = offsets[chosen + 1] - offsets[chosen]
+        if min(lengths.min(initial=0), offsets.min()) < 0 or offsets.max() > len(text):
+            raise ValueError("A vocabulary's offsets must ascend, and lie within its text.")
         if add:
             self.reserve(len(chosen), int(lengths.sum()))
         buffer = np.zeros(lengths.max(initial=0) // 8 + 1, np.uint64)
