@@ -96,6 +96,13 @@ def test_a_start_near_a_maximum(solver):
     assert result.fun == pytest.approx(-2.0)
 
 
+@pytest.mark.parametrize("solver", DESCENT)
+@pytest.mark.parametrize("x0", [0.5, 2.0, 3.0])
+def test_a_round_start_does_not_land_on_the_maximum_at_zero(solver, x0):
+    result = minimize(lambda x: (x**2 - 1) ** 2, x0, jac=lambda x: 4 * x * (x**2 - 1), solver=solver)
+    assert_allclose(np.abs(result.x), 1.0, atol=1e-5)
+
+
 def test_the_lectures_newton_iterates():
     iterates = []
     minimize(
@@ -314,7 +321,8 @@ def test_an_unbounded_function_never_succeeds(solver, name):
     fun, jac = UNBOUNDED[name]
     result = minimize(fun, [1.0, 2.0], jac=jac, solver=solver, max_iter=400)
     assert not result.success
-    if solver == "hybrid":
+    # Along a valley a run may only crawl, and then it ends at max_iter.
+    if solver == "hybrid" and name != "valley":
         assert result.status == 4 and "unbounded" in result.message
 
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .compiler import Array, helper, kernel
+from .compiler import Array, borrowing_kernel, helper, kernel
 from .losses import differentiate
 from .rows import centred_entry, index, row_span
 from .separable import shrink
@@ -82,9 +82,14 @@ def _update(state: Any, j: int, gradient: float, now: int, factor: float) -> Non
     _advance(state, j, gradient, factor * state.rate[j], now + 1)
 
 
-@kernel
+@borrowing_kernel
 def update_all(state: Any, gradient: Array, now: int, factor: float) -> None:
     """Take step number `now` on every coordinate."""
+    if state.rule == PLAIN:
+        # Without the test of the rule in it, the loop vectorises.
+        for j in range(len(gradient)):
+            _advance(state, j, gradient[j] + state.anchor[j], factor * state.rate[j], now + 1)
+        return
     for j in range(len(gradient)):
         _update(state, j, gradient[j], now, factor)
 

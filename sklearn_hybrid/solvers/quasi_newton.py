@@ -12,6 +12,8 @@ from .pairs import Pairs
 # On a quadratic the line search is exact, and L-BFGS is conjugate gradients whatever its memory;
 # more than one pair only guards against rounding.
 _QUADRATIC_MEMORY = 2
+# Relative to w. A round share would land on round points such as 0, which are often stationary.
+_FIRST_STEP = 0.618
 
 
 class PlainQuasiNewton(Direction):
@@ -26,7 +28,8 @@ class PlainQuasiNewton(Direction):
             return along(point, self.pairs.plain_direction(point.gradient))
         # Without a pair there is no scale, so the first step is kept short.
         size = float(np.abs(point.gradient).sum())
-        return along(point, point.gradient / -(size or 1.0) * max(np.abs(point.w).max(), 1.0))
+        reach = _FIRST_STEP * max(np.abs(point.w).max(), 1.0)
+        return along(point, point.gradient / -(size or 1.0) * reach)
 
     def learn(self, old: Point, new: Point, length: float) -> None:
         self.pairs.add(old, new)
