@@ -132,18 +132,19 @@ def noisy_regions(
 
 
 def scaling(names: list[str]) -> None:
-    print("| Size | minimize_energy | fit | predict |")
+    print("| Size | expansion | expansion_shrink | fit | predict, 8 sweeps |")
     for size in map(int, names or (250, 500, 1000, 2000)):
-        X, y = noisy_regions(0, 1, size, 2, 8.0, 1.0)
-        crf, cells = LatticeCRF(), []
-        calls = partial(minimize_energy, *generated(size)), partial(crf.fit, X, y)
-        for call in *calls, partial(crf.predict, X):
-            seconds = best_time(call)
+        costs, (X, y) = generated(size), noisy_regions(0, 1, size, 2, 8.0, 1.0)
+        crf, cells = LatticeCRF(max_sweeps=8), []
+        methods = "expansion", "expansion_shrink"
+        calls = [partial(minimize_energy, *costs, method=method) for method in methods]
+        for call in *calls, partial(crf.fit, X, y), partial(crf.predict, X):
             tracemalloc.start()
-            call()
+            result = call()
             peak = tracemalloc.get_traced_memory()[1]
             tracemalloc.stop()
-            cells.append(f"{show_seconds(seconds)}, {peak / 1e6:.0f} MB")
+            sweeps = f", {len(result.energies)} sweeps" if call in calls else ""
+            cells.append(f"{show_seconds(best_time(call))}, {peak / 1e6:.0f} MB{sweeps}")
         print(f"| {size} x {size} | {' | '.join(cells)} |", flush=True)
 
 

@@ -169,7 +169,7 @@ class LatticeCRF(SolverEstimator):
         -------
         self
         """
-        known = getattr(self, "classes_", None), getattr(self, "n_features_in_", None)
+        known = getattr(self, "classes_", np.empty(0)), getattr(self, "n_features_in_", 0)
         images = self._training_images(X, y, sample_weight)
         c1 = self.c1, self.c1 if self.edge_c1 is None else self.edge_c1
         c2 = self.c2, self.c2 if self.edge_c2 is None else self.edge_c2
@@ -179,9 +179,8 @@ class LatticeCRF(SolverEstimator):
             images, len(self.classes_), c1, c2, thread_count(self.n_jobs)
         )
         start = np.zeros(objective.n_params)
-        if self.warm_start and all(
-            map(np.array_equal, known, (self.classes_, self.n_features_in_))
-        ):
+        same = np.array_equal(known[0], self.classes_) and known[1] == self.n_features_in_
+        if self.warm_start and same:
             start = objective.from_weights(self._weights())
 
         def attributes(w: Array) -> dict[str, Any]:
@@ -195,7 +194,7 @@ class LatticeCRF(SolverEstimator):
             }
 
         result = self._minimize(objective, start, attributes=attributes)
-        vars(self).update(attributes(result.w))
+        self.__dict__.update(attributes(result.w))
         self.n_iter_ = result.n_iter
         self._report([result])
         return self
@@ -258,8 +257,11 @@ class LatticeCRF(SolverEstimator):
     def _labels(self, grids: list[PixelGrid]) -> list[Array]:
         if self.decoder == "marginals":
             return self._from_marginals(grids, lambda table: self.classes_[table.argmax(axis=2)])
-        n_labels = len(self.classes_)
-        return self._each(grids, lambda *data: self.classes_[decode(*data, n_labels, self.decoder)])
+
+        def infer(grid: PixelGrid, weights: Array) -> Array:
+            return self.classes_[decode(grid, weights, len(self.classes_), self.decoder)]
+
+        return self._each(grids, infer)
 
     def predict(self, X: Any) -> list[Array]:
         """Return a label image for each image, by the method that `decoder` names.

@@ -55,10 +55,10 @@ def through_edge(edges: Array, e: int, scratch: Array, n_labels: int) -> float:
         scratch[1, a] = before + edges[np.uint64(e), a] * scratch[0, a]
         before += scratch[0, a]
     for k in range(n_labels):
-        a = np.uint64(n_labels - 1 - k)
-        scratch[1, a] += after
-        after += scratch[0, a]
-        total += scratch[1, a]
+        b = np.uint64(n_labels - 1 - k)
+        scratch[1, b] += after
+        after += scratch[0, b]
+        total += scratch[1, b]
     return total
 
 

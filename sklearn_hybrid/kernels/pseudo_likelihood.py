@@ -49,8 +49,9 @@ def _spread_to_edges(
         for d in range(4):
             if linked(links, p, d):
                 q = neighbour(width, p, d)
-                e, a = np.uint64(edge_index(p, q, d) - 2 * first), np.uint64(labels[np.uint64(q)])
-                edges[e, a] += factor * nodes[np.uint64(p - first), a]
+                edge = np.uint64(edge_index(p, q, d) - 2 * first)
+                b = np.uint64(labels[np.uint64(q)])
+                edges[edge, b] += factor * nodes[np.uint64(p - first), b]
 
 
 @helper
@@ -64,8 +65,8 @@ def _conditionals(
         for d in range(4):
             if linked(links, p, d):
                 q = neighbour(width, p, d)
-                a = np.uint64(labels[np.uint64(q)])
-                nodes[row, a] += edges[np.uint64(edge_index(p, q, d) - 2 * first), a]
+                b = np.uint64(labels[np.uint64(q)])
+                nodes[row, b] += edges[np.uint64(edge_index(p, q, d) - 2 * first), b]
         subtract_largest(nodes, p - first, n_labels)
         loss -= nodes[row, np.uint64(labels[np.uint64(p)])]
     exponentiate(nodes)
