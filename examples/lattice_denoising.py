@@ -31,31 +31,28 @@ def clean_image() -> Array:
     return ((np.abs(down - across) > 3) | (down > 11)).astype(int)
 
 
-class KeepModels:
-    """A scikit-learn callback that keeps the model of every iteration."""
+class StopAfter:
+    """A scikit-learn callback that ends a fit after a number of iterations."""
+
+    def __init__(self, iterations: int) -> None:
+        self.left = iterations
 
     def setup(self, estimator: LatticeCRF, context: Any) -> None:
-        self.models: list[LatticeCRF] = []
-
-    def teardown(self, estimator: LatticeCRF, context: Any) -> None:
         pass
 
-    def on_fit_task_begin(self, estimator: LatticeCRF, context: Any) -> None:
-        pass
+    teardown = on_fit_task_begin = setup
 
-    def on_fit_task_end(
-        self, estimator: LatticeCRF, context: Any, *, fitted_estimator: Any = None
-    ) -> None:
-        if context.task_name == "iteration":
-            self.models.append(fitted_estimator)
+    def on_fit_task_end(self, estimator: LatticeCRF, context: Any) -> bool:
+        self.left -= 1
+        return self.left <= 0
 
 
 def quasi_newton(X: Array, y: Array, first_batch: int, passes: int) -> LatticeCRF:
     """Return the last model that L-BFGS on a growing batch reaches within `passes`."""
     solver = Hybrid(initial_batch=first_batch, growth=1.1, curvature="lbfgs")
-    crf, kept = LatticeCRF(objective="pseudo_likelihood", solver=solver), KeepModels()
-    crf.set_callbacks(kept).fit(X, y)
-    return kept.models[max(np.count_nonzero(crf.history_["passes"] <= passes) - 1, 0)]
+    crf = LatticeCRF(objective="pseudo_likelihood", solver=solver).fit(X, y)
+    iterations = int(np.sum(crf.history_["passes"] <= passes))
+    return crf.set_callbacks(StopAfter(iterations)).fit(X, y)
 
 
 def stochastic(X: Array, y: Array, passes: int) -> LatticeCRF:
