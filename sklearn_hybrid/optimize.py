@@ -1,6 +1,7 @@
 """`minimize`: SciPy's interface to the solvers that the estimators use."""
 
 import contextlib
+import dataclasses
 import inspect
 import math
 from collections.abc import Callable, Iterator
@@ -244,6 +245,16 @@ def _listener(callback: Callable[..., Any] | None) -> Callable[[Progress], objec
     return lambda p: callback(p.w.copy())
 
 
+def _continued(
+    first: Result, solver: Solver, objective: FunctionObjective, settings: Settings
+) -> Result:
+    left = None if settings.max_iter is None else settings.max_iter - first.n_iter
+    result = solver.minimize(objective, first.w, dataclasses.replace(settings, max_iter=left))
+    result.history["seconds"] += first.history["seconds"][-1]
+    result.history = {k: np.append(first.history[k], v) for k, v in result.history.items()}
+    return result
+
+
 class _Run:
     """One descent. `verdict` is set when it finds a reason to end the whole search."""
 
@@ -296,6 +307,9 @@ class _Run:
         with np.errstate(all="ignore"):
             objective.prepare(w)
             result = solver.minimize(objective, w, settings)
+            if result.status == "stalled" and not objective.functions.has_gradient:
+                # The last point's gradient may date from the coarse forward differences.
+                result = _continued(result, solver, objective, settings)
             if result.status == "stopped" and objective.n_examples > 1:
                 result.value = Problem(objective).evaluate(result.w).value
             gradient = objective.gradient(result.w)

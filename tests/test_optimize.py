@@ -99,8 +99,39 @@ def test_a_start_near_a_maximum(solver):
 @pytest.mark.parametrize("solver", DESCENT)
 @pytest.mark.parametrize("x0", [0.5, 2.0, 3.0])
 def test_a_round_start_does_not_land_on_the_maximum_at_zero(solver, x0):
-    result = minimize(lambda x: (x**2 - 1) ** 2, x0, jac=lambda x: 4 * x * (x**2 - 1), solver=solver)
+    result = minimize(
+        lambda x: (x**2 - 1) ** 2, x0, jac=lambda x: 4 * x * (x**2 - 1), solver=solver
+    )
     assert_allclose(np.abs(result.x), 1.0, atol=1e-5)
+
+
+def boundary_value(x):
+    h, padded = 1 / (len(x) + 1), np.concatenate([[0], x, [0]])
+    return 2 * x - padded[:-2] - padded[2:] + h**2 * (x + h * np.arange(1, len(x) + 1) + 1) ** 3 / 2
+
+
+# Residuals from the test set of Moré, Garbow and Hillstrom (1981). Each has a zero.
+HARD = {
+    "Powell, badly scaled": (lambda x: [1e4 * x.prod() - 1, np.exp(-x).sum() - 1.0001], [0, 1]),
+    "Brown, badly scaled": (lambda x: [x[0] - 1e6, x[1] - 2e-6, x.prod() - 2], [1, 1]),
+    "Beale": (lambda x: [1.5, 2.25, 2.625] - x[0] * (1 - x[1] ** np.arange(1, 4)), [1, 1]),
+    "boundary value": (boundary_value, np.zeros(20)),
+}
+
+
+@pytest.mark.parametrize("with_gradient", [True, False])
+@pytest.mark.parametrize("name", HARD)
+def test_hard_sums_of_squares(name, with_gradient):
+    residuals, x0 = HARD[name]
+
+    def fun(x):
+        return np.square(residuals(x)).sum()
+
+    def jac(x):
+        return [1e30 * fun(x + 1e-30j * unit).imag for unit in np.eye(len(x))]
+
+    result = minimize(fun, x0, jac=jac if with_gradient else None, max_iter=2000)
+    assert result.success and result.fun < 1e-11
 
 
 def test_the_lectures_newton_iterates():

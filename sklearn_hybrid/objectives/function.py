@@ -18,8 +18,8 @@ from .user_functions import UserFunctions
 
 # The most parameters for which a Hessian is put together from products.
 _FEW_PARAMS = 200
-# The relative step of a difference of gradients, and its error: for given and for numerical ones.
-_DIFFERENCE = {True: 1e-7, False: 1e-4}
+# The relative step of a difference of gradients: for given and for numerical ones.
+_DIFFERENCE = {True: 1e-7, False: 1e-5}
 # Numerical gradients become central differences once a step is this short, relative to w.
 _CLOSE = 1e-4
 # A first batch has this many examples a parameter, and enough of them to outweigh Python.
@@ -148,6 +148,8 @@ class FunctionObjective(Objective):
         if functions.hessp is not None:
             self.passes += self.share(batch)
             return functions.hessian_product(w, batch, v)
+        if not (functions.has_gradient or self._precise):
+            self._precise, self._latest = True, None
         return difference_product(
             lambda moved: self._fresh_gradient(moved, batch),
             w,
@@ -177,14 +179,25 @@ class FunctionObjective(Objective):
             H = self._given_hessian(w, batch)
             H = (H if subset is None else H[np.ix_(subset, subset)]) / self.share(batch)
         else:
-            H = super().hessian(w, batch, subset, exact)[0]
+            H, noise = self._hessian_by_columns(w, batch, subset)
         given = functions.hess is not None or functions.hessp is not None
         if not np.isfinite(H).all():
             if given:
                 raise ValueError("The Hessian is not finite at a point where the function is.")
             H = np.diag(self.scaling(w, batch)[slice(None) if subset is None else subset])
-        noise = noise if given else _DIFFERENCE[functions.has_gradient]
         return _convexified(H, noise), noise
+
+    def _hessian_by_columns(
+        self, w: Array, batch: Batch, subset: Array | None
+    ) -> tuple[Array, float]:
+        """Return the Hessian, and its lack of symmetry as the measure of its error."""
+        chosen = np.arange(self.n_params) if subset is None else subset
+        units = np.eye(self.n_params)[chosen]
+        H = np.array([self.hessian_product(w, batch, unit)[chosen] for unit in units])
+        scale = unit_scale(np.abs(H))
+        asymmetry = float((np.abs(H - H.T) * scale * scale[:, None]).max())
+        noise = min(_DIFFERENCE[self.functions.has_gradient], max(1e-14, 0.1 * asymmetry))
+        return (H + H.T) / (2.0 * self.share(batch)), noise
 
     def curvature_models(self, batch: Batch) -> list[CurvatureModel]:
         diagonal, rough, exact = super().curvature_models(batch)

@@ -83,10 +83,6 @@ class Pairs:
         steps = vectors.second_loop(self.sy, self.newest, alpha, self._dots(self.Y, r), gamma)
         return self._combine(-gamma, r, self.S, steps)
 
-    def plain_direction(self, g: Array) -> Array:
-        """Return `direction` from the multiple of the identity that fits the newest pair."""
-        return self.direction(g, np.asarray, self.gamma(np.asarray))
-
     def hessian(self, diagonal: Array) -> Callable[[Array], Array]:
         """Return the product with the Hessian's model that starts from `diagonal`.
 

@@ -19,14 +19,18 @@ _FIRST_STEP = 0.618
 class PlainQuasiNewton(Direction):
     """L-BFGS from a multiple of the identity, as in the talk."""
 
+    _gamma = 0.0
+
     def __init__(self, problem: Problem, memory: int) -> None:
         super().__init__(problem)
         self.pairs = Pairs(problem, memory)
 
     def propose(self, point: Point) -> Step:
         if self.pairs.count:
-            return along(point, self.pairs.plain_direction(point.gradient))
-        # Without a pair there is no scale, so the first step is kept short.
+            self._gamma = self.pairs.gamma(np.asarray)
+        if self._gamma:
+            return along(point, self.pairs.direction(point.gradient, np.asarray, self._gamma))
+        # Before the first pair there is no scale, so the first step is kept short.
         size = float(np.abs(point.gradient).sum())
         reach = _FIRST_STEP * max(np.abs(point.w).max(), 1.0)
         return along(point, point.gradient / -(size or 1.0) * reach)
