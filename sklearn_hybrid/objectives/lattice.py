@@ -83,9 +83,9 @@ class LatticeObjective(Objective):
         self.centre, self.spread = _standardise(images)
         self.shape = (*self.spread.shape[:2], n_labels)
         self.examples = [example for image in images for example in self.split(image)]
-        self.sizes = np.array([stop - start for _, start, stop in self.examples])
-        self.masses = self.sizes * [example.image.weight for example in self.examples]
-        check_memory(self.sizes, n_labels, n_threads, copies=2)
+        self.pixel_counts = np.array([stop - start for _, start, stop in self.examples])
+        self.masses = self.pixel_counts * [example.image.weight for example in self.examples]
+        check_memory(self.pixel_counts, n_labels, n_threads, copies=2)
         per_unit = np.ones(self.shape) / self.spread
         per_unit[0, -1] = 0.0
         l1 = np.reshape(c1, (2, 1, 1)) * per_unit
@@ -95,7 +95,9 @@ class LatticeObjective(Objective):
         null_value = float(self.masses.sum()) * math.log(n_labels)
         super().__init__(len(self.examples), Penalty(l2.ravel(), l1.ravel()), null_value, n_threads)
         self.pixel_seconds = self.effort * (_PER_PIXEL + _PER_WEIGHT * self.n_params)
-        self.first_batch = math.ceil(2 * _DRAWS_PER_PARAM * self.n_params / self.sizes.mean())
+        self.first_batch = math.ceil(
+            2 * _DRAWS_PER_PARAM * self.n_params / self.pixel_counts.mean()
+        )
 
     @abstractmethod
     def split(self, image: LabelledImage) -> list[Example]:
@@ -135,13 +137,13 @@ class LatticeObjective(Objective):
         return 1.0 if batch is None else float(self.masses[batch].sum() / self.masses.sum())
 
     def sampling_noise(self, value: float, batch: Array) -> float:
-        per_pixel = self.n_params / (self.sizes[batch].sum() * math.log(self.n_labels))
+        per_pixel = self.n_params / (self.pixel_counts[batch].sum() * math.log(self.n_labels))
         return min(self.null_value * per_pixel, 0.03 * abs(value)) * (1.0 - self.share(batch))
 
     def total(self, term: Callable[[Example], Array], batch: Batch, passes: float = 1.0) -> Array:
         """Return the weighted sum of `term` over `batch`, which takes about `passes`."""
         chosen = range(self.n_examples) if batch is None else batch
-        seconds = passes * self.pixel_seconds * self.sizes[chosen].sum()
+        seconds = passes * self.pixel_seconds * self.pixel_counts[chosen].sum()
         n_parts = min(part_count(self.n_threads, seconds), len(chosen))
         sums: list = [0.0] * n_parts
 
@@ -183,7 +185,7 @@ class LatticeObjective(Objective):
         return np.maximum(diagonal, _LEAST_CURVATURE * self.null_value) + self.penalty.l2
 
     def _draw_rate(self, batch: Batch, exact: bool) -> float:
-        n_pixels = self.sizes.sum() if batch is None else self.sizes[batch].sum()
+        n_pixels = self.pixel_counts.sum() if batch is None else self.pixel_counts[batch].sum()
         return 1.0 if exact else min(_DRAWS_PER_PARAM * self.n_params / n_pixels, 1.0)
 
     def conditional_cost(self, batch: Batch, exact: bool) -> float:
@@ -192,7 +194,7 @@ class LatticeObjective(Objective):
             return math.inf
         per_draw = _PER_PIXEL + self.n_params * (8 * _PER_WEIGHT + _PER_PRODUCT * self.n_params)
         per_pixel = self._draw_rate(batch, exact) * per_draw + _PER_PIXEL
-        factor = _PER_PRODUCT * self.n_params**3 / 3 / self.sizes.sum()
+        factor = _PER_PRODUCT * self.n_params**3 / 3 / self.pixel_counts.sum()
         return self.share(batch) + (self.share(batch) * per_pixel + factor) / self.pixel_seconds
 
     def conditional_hessian(self, w: Array, batch: Batch, exact: bool) -> Array:

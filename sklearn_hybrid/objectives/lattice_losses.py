@@ -80,7 +80,9 @@ class BeliefLoss(LatticeObjective):
     def _sample(self, batch: Batch, exact: bool) -> Batch:
         """Return the examples from which a Hessian is taken, spread evenly over `batch`."""
         chosen = np.arange(self.n_examples) if batch is None else batch
-        count = max(_PIXELS_PER_PARAM * self.n_params / self.sizes[chosen].mean(), _LEAST_STRIPS)
+        count = max(
+            _PIXELS_PER_PARAM * self.n_params / self.pixel_counts[chosen].mean(), _LEAST_STRIPS
+        )
         if exact or count >= len(chosen):
             return batch
         return chosen[np.linspace(0, len(chosen) - 1, math.ceil(count)).astype(int)]
