@@ -59,6 +59,8 @@ class Objective(ABC):
         Whether the loss is convex and never negative, which gives a duality gap.
     quadratic : bool
         Whether the loss is a sum of squares.
+    saturates : bool
+        Whether one example can have nearly all the curvature of a direction, and lose it in a step.
     tiny : bool
         Whether a pass is lost in the overhead, so that more accuracy is free.
     caution : float
@@ -76,6 +78,7 @@ class Objective(ABC):
     run_length = 1
     convex = True
     quadratic = False
+    saturates = False
     tiny = False
     caution = 30.0
     sizes: Array | float = 1.0

@@ -123,7 +123,13 @@ class LeastSquares(LinearObjective):
         d, table = self.design.n_features, w.reshape(-1, self.width)
         cost = self.hessian_cost(None, None, True)
         if self._exact or cost <= 10.0 * spent or (not self.design.is_sparse and cost < math.inf):
-            return shortest(self.exact_metric(), table, d)
+            metric = self.exact_metric()
+            moved = shortest(metric, table, d)
+            if (moved == w).all():
+                return w
+            # A long move along a rounded null space shows in the residuals; one step undoes that.
+            gradient = self.loss_gradient(moved, None)[1] + self.penalty.l2 * moved
+            return moved - metric.solve(gradient)
         return np.column_stack([self._onto_row_space(column) for column in table.T]).ravel()
 
     def _onto_row_space(self, w: Array) -> Array:

@@ -53,6 +53,7 @@ def centred_classes(w: Array, width: int, penalty: Penalty) -> Array:
 class LogisticObjective(LinearObjective):
     """Labels count from zero; `totals` has each class's weight."""
 
+    saturates = True
     _separable_under: Penalty | None = None
 
     def __init__(

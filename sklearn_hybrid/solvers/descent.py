@@ -64,6 +64,8 @@ def descend(
         elif point.batch is None and (finished or not direction.recover()):
             done, status = done or stopping.check(point, step, stalled=True)[0], "stalled"
 
+        if done and length and not stopping.confirms(point, new):
+            done = finished = False
         n_iter += point.batch is None
         if history.record(new, schedule.size, length, stopping.gap):
             status = "stopped"

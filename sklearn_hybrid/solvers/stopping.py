@@ -6,6 +6,7 @@ only where no such Hessian is within reach, recent progress with a wide margin.
 
 import math
 
+from ..kernels import vectors
 from .base import Point, Problem
 from .direction import Auditor, Step
 
@@ -16,6 +17,11 @@ _NEWTON_MARGIN = 4.0
 _PATIENCE, _HOPELESS = 10, 1e-12
 # Gaps are not resolved beyond this.
 _LEAST_TOL = 1e-20
+# How far from a parabola a last step may be, as a share of its slope; 5% on an exponential tail.
+_MISFIT = 0.01
+# Relative changes of the objective under the first are too rounded to show that. Its slopes show
+# whether a tail goes on, down to the second.
+_RESOLVED, _SLOPES_RESOLVED = 1e-11, 1e-18
 
 
 class Stopping:
@@ -28,6 +34,8 @@ class Stopping:
         self._margin = _NEWTON_MARGIN
         self._waited = self._unimproved = 0
         self._best_bound = math.inf
+        self._previous: Point | None = None
+        self._certified = self._bent = False
 
     def _recent_progress(self) -> float:
         window = max(5, len(self._values) // 8)
@@ -40,6 +48,30 @@ class Stopping:
 
         `stalled` says that the solver can make no more progress.
         """
+        previous, self._previous = self._previous, point
+        done, audit = self._estimate(point, step, stalled)
+        return done and (stalled or previous is None or self.confirms(previous, point)), audit
+
+    def confirms(self, old: Point, new: Point) -> bool:
+        """Tell whether the objective is a parabola between two points, as a decrement assumes.
+
+        An outlier on its own class's side is not: its curvature hides the slope of all other rows,
+        and falls by a factor of e at each Newton step. A duality gap needs no confirmation.
+        """
+        objective, penalty = self.problem.objective, self.problem.penalty
+        if self._certified or not objective.saturates:
+            return True
+        before, after = vectors.slopes(old.w, old.gradient, new.w, new.gradient)
+        kinks, unit = penalty.change(old.w, new.w), objective.gap_unit(new.value)
+        slope = abs(before + kinks)
+        if slope > _RESOLVED * unit:
+            misfit = new.value - old.value - kinks - 0.5 * (before + after)
+            self._bent = abs(misfit) > _MISFIT * slope
+        else:
+            self._bent &= slope > _SLOPES_RESOLVED * unit and after + kinks < -_MISFIT * slope
+        return not self._bent
+
+    def _estimate(self, point: Point, step: Step, stalled: bool) -> tuple[bool, Step | None]:
         objective = self.problem.objective
         unit = objective.gap_unit(point.value)
         self._values.append(point.value)
@@ -50,7 +82,7 @@ class Stopping:
             return False, None
         bound = objective.gap_bound(point.w, point.value, point.gradient) / unit
         if bound <= self.tol:
-            self.gap = bound
+            self.gap, self._certified = bound, True
             return True, None
         if not stalled and self._awaits_certificate(bound, decrement):
             self.gap = bound

@@ -15,7 +15,11 @@ from tests.estimators.reference import Reference
 CASES = int(os.environ.get("SKLEARN_HYBRID_CASES", "150"))
 
 
-@pytest.mark.parametrize("seed", range(CASES))
+# Problems on which a fit once fell short.
+HARD = {308, 531, 2212, 2571, 3465}
+
+
+@pytest.mark.parametrize("seed", sorted(HARD.union(range(CASES))))
 def test_the_default_fit_is_optimal(seed):
     model, X, y, weights = generate(seed, every_storage=CASES > 1000)
     with warnings.catch_warnings(record=True) as caught:

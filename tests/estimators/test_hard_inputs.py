@@ -56,6 +56,19 @@ def test_a_timestamp_column(make, solver, store):
     assert_allclose(scores(model, X), scores(make().fit(centred, target), centred), atol=1e-2)
 
 
+@each_storage
+@pytest.mark.parametrize("size", [1e5, 1e7, 1e9])
+@pytest.mark.parametrize("n_rows", [200, 5000])
+@pytest.mark.parametrize("columns", [0, slice(None)], ids=["one entry", "one row"])
+@pytest.mark.parametrize("params", [{}, {"C": np.inf}, {"l1_ratio": 1.0}], ids=str)
+def test_an_outlier_on_its_own_side_costs_nothing(params, columns, n_rows, size, store):
+    X, _, labels = draw(n_rows)
+    X[0, columns], labels[0] = size, 1
+    model = HybridLogisticRegression(**params).fit(store(X), labels)
+    assert model.decision_function(X[:1]) > 50
+    assert abs(gap(model, X[1:], labels[1:])) <= 1e-6
+
+
 @each_solver
 def test_tiny_features_without_a_penalty(solver):
     model = HybridLogisticRegression(C=np.inf, solver=solver)
@@ -178,9 +191,10 @@ def test_separation_by_the_features_that_are_free_to_grow(params):
 
 
 @each_storage
-@pytest.mark.parametrize("solver", ["hybrid", "sgd"])
 @pytest.mark.parametrize("l1_ratio", [0.0, 1.0])
-@pytest.mark.parametrize("rare_class", [False])
+@pytest.mark.parametrize(
+    ("rare_class", "solver"), [(False, "hybrid"), (True, "hybrid"), (False, "sgd")]
+)
 def test_sorted_rows_with_a_rare_feature_or_class(rare_class, l1_ratio, solver, store):
     X, _, labels = draw(30_000, 6)
     X, labels = X[np.argsort(labels)], np.sort(labels)
