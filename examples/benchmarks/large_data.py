@@ -3,7 +3,7 @@
     python examples/benchmarks/large_data.py [--format parquet] [--folder DIR] [PART ...]
 
 The parts are memory, rounds, passes, peer and stream; by default all run. The first four write
-4 GB of generated rows to a temporary folder, or keep them in DIR. Needs Linux.
+4.8 GB of generated rows to a temporary folder, or keep them in DIR. Needs Linux.
 """
 
 import argparse
@@ -30,11 +30,13 @@ from sklearn.linear_model import SGDClassifier, SGDRegressor
 from sklearn_hybrid import HybridLinearRegression, HybridLogisticRegression, L1MAPRegressor
 from sklearn_hybrid.solvers import LBFGS, Hybrid
 
-N_FEATURES, ROWS, N_FILES = 50, 50_000, 200
-N_WORKERS, LIMIT = 2, 500e6
+N_FEATURES, ROWS, N_FILES = 50, 50_000, 240
+N_WORKERS, LIMIT = 2, 600e6
 # The peer gets a part of the files, and room to hold them.
 PEER_FILES, PEER_LIMIT = 20, 2e9
 GAP = 1e-6
+# The fewest iterations with which dask-ml's solvers reach that gap; the table shows their gaps.
+PEER_ITERATIONS = {"newton": 2, "lbfgs": 20}
 COLUMNS = [f"x{j}" for j in range(N_FEATURES)]
 
 
@@ -142,7 +144,6 @@ def passes(client: Client, load: Any) -> None:
 
 
 def peer(load: Any, solvers: list[str]) -> None:
-    """Each of dask-ml's solvers gets the fewest iterations that reach the gap."""
     from dask_ml.linear_model import LogisticRegression
 
     rows, labels = map(np.concatenate, zip(*map(make_rows, range(PEER_FILES)), strict=True))
@@ -153,31 +154,26 @@ def peer(load: Any, solvers: list[str]) -> None:
         return np.logaddexp(0.0, -margins).sum() + 0.5 * coef @ coef
 
     optimum = objective(HybridLogisticRegression(tol=1e-12).fit(rows, labels))
-    limits = {"newton": range(2, 9), "lbfgs": range(15, 100, 5), "admm": [5, 20]}
+    models = {"sklearn-hybrid": HybridLogisticRegression()}
+    for name in solvers:
+        models[f"dask-ml, {name}"] = LogisticRegression(
+            solver=name, max_iter=PEER_ITERATIONS[name], tol=1e-12
+        )
+    print("| Data | Estimator | Gap | Fit |")
     with cluster(PEER_LIMIT):
-        files = load(PEER_FILES)
-        if hasattr(files[0], "columns"):
-            files = tuple(part.to_dask_array(lengths=True) for part in files)
-        held = dask.persist(*files)
-        wait(held)
-        models = {"sklearn-hybrid": HybridLogisticRegression().fit(*held)}
-        for name in solvers:
-            for max_iter in limits[name]:
-                model = LogisticRegression(solver=name, max_iter=max_iter, tol=1e-12).fit(*held)
-                if objective(model) <= (1.0 + GAP) * optimum:
-                    break
-            models[f"dask-ml, {name}, max_iter={max_iter}"] = model
-        print("| Estimator | Gap | Persisted | From files |")
-        seconds = {name: [] for name in models}
-        for data in (held, files):
+        data = load(PEER_FILES)
+        if hasattr(data[0], "columns"):
+            data = tuple(part.to_dask_array(lengths=True) for part in data)
+        # The workers import and load what they need before the clock runs.
+        for model in models.values():
+            model.fit(*(part[: 2 * ROWS] for part in data))
+        for place in ("files", "persisted"):
+            if place == "persisted":
+                wait(data := dask.persist(*data))
             for name, model in models.items():
-                seconds[name].append(best_time(functools.partial(model.fit, *data), budget=3.0))
-            # While the workers hold the blocks, a fit from the files would find them there.
-            del data
-            held = None
-        for name, model in models.items():
-            gap = objective(model) / optimum - 1.0
-            print(f"| {name} | {gap:.0e} |", *(f"{show_seconds(s)} |" for s in seconds[name]))
+                seconds = best_time(functools.partial(model.fit, *data), budget=2.5)
+                gap = objective(model) / optimum - 1.0
+                print(f"| {place} | {name} | {gap:.0e} | {show_seconds(seconds)} |")
 
 
 def stream() -> None:
@@ -219,7 +215,7 @@ def main() -> None:
     )
     parser.add_argument("--format", choices=["npy", "parquet"], default="npy")
     parser.add_argument("--folder", type=Path)
-    parser.add_argument("--peer-solvers", nargs="+", default=["newton", "lbfgs", "admm"])
+    parser.add_argument("--peer-solvers", nargs="+", default=list(PEER_ITERATIONS))
     options = parser.parse_args()
     warnings.simplefilter("ignore", FutureWarning)
     print(machine("dask", "dask-ml", "scikit-learn"))

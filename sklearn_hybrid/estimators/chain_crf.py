@@ -9,27 +9,23 @@ from sklearn.utils._param_validation import Interval, StrOptions
 
 from ..kernels.compiler import Array
 from ..kernels.threads import thread_count
-from ..objectives.chain import ChainObjective
-from ..objectives.chain_model import ChainModel, Inference, check_feasible
-from ..objectives.chain_weights import Pattern, check_size, choose_weights
+from ..objectives.chain_model import ChainModel, Inference
+from ..objectives.chain_weights import Pattern
 from ..sequences.encoded import EncodedSequences
-from ..sequences.encoding import encode_sequences
 from ..sequences.labels import (
-    allowed_transitions,
-    check_transitions,
-    find_classes,
     number_labels,
     read_labels,
 )
 from ..solvers.base import Progress, Solver
 from .base import NON_NEGATIVE, SolverEstimator, fit_method, resolve_solver
+from .chain_data import chain_problem
 from .chain_tagger import (
     ChainTagger,
     encode_like,
     fitted_attributes,
-    sequence_weights,
     token_accuracy,
 )
+from .large_inputs import is_dask
 
 
 class ChainCRF(ChainTagger):
@@ -214,9 +210,9 @@ c, error_sensitive, averaging, variance, gamma, keep_tempfiles
 
         Parameters
         ----------
-        X : list of sequences, or EncodedSequences
+        X : list of sequences, EncodedSequences or Dask bag
             A sequence is a list of feature dicts or of lists of strings, or a 2-D array or sparse
-            matrix with one row a token.
+            matrix with one row a token. With a bag, `y` and `sample_weight` are bags too.
         y : list of lists
             A hashable label for each token, or None where it is unknown.
         X_dev, y_dev : optional
@@ -231,21 +227,13 @@ c, error_sensitive, averaging, variance, gamma, keep_tempfiles
         self._check_crfsuite_options()
         if (X_dev is None) != (y_dev is None):
             raise ValueError("Pass both X_dev and y_dev, or neither.")
-        X, labels, weights, classes, allowed = _training_data(
-            X, y, sample_weight, self.forbidden_transitions
-        )
-        pattern = choose_weights(
-            X,
-            labels,
-            weights,
-            allowed,
-            self.min_freq or 0,
-            bool(self.all_possible_states),
-            bool(self.all_possible_transitions),
-        )
-        n_threads = thread_count(self.n_jobs)
+        n_threads, build = thread_count(self.n_jobs), chain_problem
+        if is_dask(X):
+            from .chain_bags import bag_problem
+
+            build = bag_problem
         c1, c2 = self.c1 or 0.0, 1.0 if self.c2 is None else self.c2
-        objective = ChainObjective(X, labels, weights, pattern, allowed, c1, c2, n_threads)
+        X, classes, allowed, pattern, objective = build(self, X, y, sample_weight, c1, c2)
         w = self._start(X, classes, pattern)
         if w is None:
             w = np.zeros(objective.n_params)
@@ -280,29 +268,3 @@ c, error_sensitive, averaging, variance, gamma, keep_tempfiles
         self.n_weights_, self.objective_, self.n_iter_ = len(w), float(result.value), result.n_iter
         self._report([result])
         return self
-
-
-def _training_data(
-    X: Any, y: Any, sample_weight: Any, forbidden: Any
-) -> tuple[EncodedSequences, Array, Array, list[Any], Array]:
-    """Check the input, and drop the sequences that are empty or weigh nothing.
-
-    Returns the features, the labels' numbers, the weights, the classes and the allowed transitions.
-    """
-    X = encode_sequences(X)
-    given, weights = read_labels(y, X.starts), sequence_weights(sample_weight, len(X))
-    lengths = np.diff(X.starts)
-    for i in np.flatnonzero(weights == 0):
-        given[X.starts[i] : X.starts[i + 1]] = [None] * lengths[i]
-    classes = find_classes(given)
-    if not classes:
-        raise ValueError("There is no labelled token with a positive weight to learn from.")
-    check_size(0, len(classes))
-    labels, allowed = number_labels(given, classes), allowed_transitions(classes, forbidden)
-    kept = (weights > 0) & (lengths > 0)
-    if not allowed.all():
-        check_transitions(labels, X.starts, classes, allowed)
-        check_feasible(labels[np.repeat(kept, lengths)], lengths * kept, allowed)
-    if not kept.all():
-        X, labels, weights = X[kept], labels[np.repeat(kept, lengths)], weights[kept]
-    return X, labels, weights, classes, allowed

@@ -18,6 +18,7 @@ from ..sequences.labels import UNLABELLED, UNSEEN, number_labels, read_labels
 from ..sequences.ragged import unflatten
 from ..sequences.vocabulary import Vocabulary
 from .base import SolverEstimator
+from .large_predictions import by_bag
 
 
 def encode_like(X: Any, vocabulary: Vocabulary | None, n_attributes: int) -> EncodedSequences:
@@ -119,6 +120,7 @@ class ChainTagger(SolverEstimator):
     def _numbered(self, y: Any, starts: Array) -> Array:
         return number_labels(read_labels(y, starts), list(self._labels))
 
+    @by_bag
     def predict(self, X: Any) -> Array:
         """Return the most probable labelling of each sequence.
 
@@ -134,6 +136,7 @@ class ChainTagger(SolverEstimator):
         """Return the most probable labelling of one sequence."""
         return self._named(self._inference([xseq]).best())
 
+    @by_bag
     def predict_marginals(self, X: Any) -> Array:
         """Return the probability of each label at each token.
 

@@ -70,6 +70,26 @@ def by_partition(method: F) -> F:
     return cast(F, predict)
 
 
+def _tag(sequences: Any, model: Any, method: str) -> list[Any]:
+    return list(getattr(model, method)(list(sequences)))
+
+
+def by_bag(method: F) -> F:
+    """Decorate a method with a result for each sequence: on a Dask bag it returns a lazy bag."""
+
+    @functools.wraps(method)
+    def predict(self: Any, X: Any) -> Any:
+        if not (is_dask(X) and hasattr(X, "pluck")):
+            return method(self, X)
+        from dask import delayed
+
+        check_is_fitted(self, "state_weights_")
+        model = copy.copy(self).set_params(n_jobs=1)
+        return X.map_partitions(_tag, delayed(model, traverse=False), method.__name__)
+
+    return cast(F, predict)
+
+
 def _compare(predictor: _Predictor, index: int, X: Any, y: Any, given: Any) -> Terms:
     require_rows("y", len(y), X.shape[0], index)
     if not len(y):

@@ -33,9 +33,9 @@ _PER_TOKEN = 4e-8
 # The longest that one call of the kernel should keep Ctrl-C waiting.
 _SECONDS_PER_CALL = 0.2
 # What a new diagonal costs, in passes: one for itself, the rest for upsetting L-BFGS.
-_RENEWAL = 30.0
+RENEWAL = 30.0
 # The first batch has this share of the tokens, if that makes enough sequences and is worth a call.
-_FIRST_SHARE, _FIRST_SEQUENCES, _FIRST_SECONDS = 1 / 27, 16, 1e-4
+FIRST_SHARE, _FIRST_SEQUENCES, _FIRST_SECONDS = 1 / 27, 16, 1e-4
 
 
 class ChainObjective(Objective):
@@ -71,7 +71,7 @@ class ChainObjective(Objective):
             _PER_TOKEN + _PER_PRODUCT * products + _PER_ENTRY * entries / len(labels)
         )
         n_parts = part_count(n_threads, self.token_seconds * len(labels))
-        share = max(_FIRST_SHARE, _FIRST_SECONDS / (self.token_seconds * len(labels)))
+        share = max(FIRST_SHARE, _FIRST_SECONDS / (self.token_seconds * len(labels)))
         self.first_batch = max(int(share * len(X)), _FIRST_SEQUENCES)
         if 3 * self.first_batch > len(X):
             self.first_batch = len(X)
@@ -137,8 +137,12 @@ class ChainObjective(Objective):
             self._bound = LowerBound(self.n_params, self.l1, self.l2)
         return super().gap_bound(w, value, gradient)
 
+    def diagonal(self, w: Array, batch: Batch) -> Array:
+        """Return the diagonal curvatures of the loss summed over `batch`."""
+        return np.maximum(self._sum(w, batch, curvature=True)[1], 0.0)
+
     def scaling(self, w: Array, batch: Batch) -> Array:
-        diagonal = np.maximum(self._sum(w, batch, curvature=True)[1], 0.0) / self.share(batch)
+        diagonal = self.diagonal(w, batch) / self.share(batch)
         return temper(diagonal, self.layout.units, self.l2, self.data.weights.mean())
 
     @functools.cached_property
@@ -155,6 +159,6 @@ class ChainObjective(Objective):
     def curvature_models(self, batch: Batch) -> list[CurvatureModel]:
         diagonal, *others = super().curvature_models(batch)
         return [
-            diagonal._replace(cost=_RENEWAL * diagonal.cost),
+            diagonal._replace(cost=RENEWAL * diagonal.cost),
             *(others if self.n_params else []),
         ]

@@ -1,6 +1,6 @@
 """Which weights a chain CRF has."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -40,14 +40,14 @@ def check_size(n_states: int, n_labels: int) -> None:
         )
 
 
-def _frequent_states(
-    X: EncodedSequences, labels: Array, weights: Array, n_labels: int, min_freq: float
-) -> States:
+def count_states(X: EncodedSequences, labels: Array, sample_weight: Array, n_labels: int) -> Any:
+    """Return how often each attribute occurs with each label, as a CSR array."""
+    weights = np.repeat(sample_weight, np.diff(X.starts))
     rows = token_rows(X)
     counts, found = np.zeros(X.n_attributes), np.empty(X.n_attributes + 1, np.int32)
     order = np.argsort(labels, kind="stable")
     edges = np.searchsorted(labels[order], np.arange(n_labels + 1))
-    attributes = []
+    attributes, totals = [], []
     for label in range(n_labels):
         tokens = order[edges[label] : edges[label + 1]]
         seen = found[: count_pairs(rows, tokens, weights, counts, found)]
@@ -56,14 +56,12 @@ def _frequent_states(
             new = (in_dense > 0) & (counts[X.dense_attributes] == 0)
             seen = np.append(seen, X.dense_attributes[new])
             counts[X.dense_attributes] += in_dense
-        attributes.append(seen[counts[seen] >= min_freq])
+        attributes.append(seen.copy())
+        totals.append(counts[seen])
         counts[seen] = 0.0
     indices, starts = np.concatenate(attributes), boundaries(list(map(len, attributes)))
-    by_label = sparse.csc_array(
-        (np.ones(len(indices), bool), indices, starts), (len(counts), n_labels)
-    )
-    by_attribute = by_label.tocsr()
-    return States(frozen(by_attribute.indptr, np.int64), frozen(by_attribute.indices, np.int32))
+    entries = np.concatenate(totals), indices, starts
+    return sparse.csc_array(entries, (len(counts), n_labels)).tocsr()
 
 
 def neighbours(starts: Array, labels: Array) -> Array:
@@ -85,20 +83,41 @@ def choose_weights(
 ) -> Pattern:
     """Give a weight to each pair that occurs, or to all; then drop those under `min_freq`."""
     n_labels = len(allowed) - 1
-    weights = np.repeat(sample_weight, np.diff(X.starts))
-    if all_states and min_freq <= 0:
-        used = X.used_attributes()
-        check_size(len(used) * n_labels, n_labels)
-        sizes = np.zeros(X.n_attributes, np.int64)
-        sizes[used] = n_labels
-        every_label = np.tile(np.arange(n_labels, dtype=np.int32), len(used))
-        states = States(frozen(boundaries(sizes)), frozen(every_label))
-    else:
-        states = _frequent_states(X, labels, weights, n_labels, min_freq)
-        check_size(len(states.labels), n_labels)
-    second = neighbours(X.starts, labels)
+    data = X, labels, sample_weight, n_labels
+    pairs = X.used_attributes() if all_states and min_freq <= 0 else count_states(*data)
+    return pattern_from(
+        pairs, X.n_attributes, count_transitions(*data), allowed, min_freq, all_transitions
+    )
+
+
+def count_transitions(
+    X: EncodedSequences, labels: Array, sample_weight: Array, n_labels: int
+) -> Array:
+    """Return how often the column's label follows the row's."""
+    weights, second = np.repeat(sample_weight, np.diff(X.starts)), neighbours(X.starts, labels)
     counts = np.zeros((n_labels, n_labels))
     np.add.at(counts, (labels[second - 1], labels[second]), weights[second])
-    return Pattern(
-        states, ((counts > 0) | all_transitions) & (counts >= min_freq) & allowed[:-1, :-1]
-    )
+    return counts
+
+
+def pattern_from(
+    pairs: Any,
+    n_attributes: int,
+    transitions: Array,
+    allowed: Array,
+    min_freq: float,
+    all_transitions: bool,
+) -> Pattern:
+    """`pairs` are the counts of `count_states`, or the attributes that get every label."""
+    n_labels = len(transitions)
+    if sparse.issparse(pairs):
+        kept = pairs.data >= min_freq
+        starts, labels = boundaries(kept)[pairs.indptr], pairs.indices[kept]
+        check_size(len(labels), n_labels)
+    else:
+        check_size(len(pairs) * n_labels, n_labels)
+        sizes = np.zeros(n_attributes, np.int64)
+        sizes[pairs] = n_labels
+        starts, labels = boundaries(sizes), np.tile(np.arange(n_labels, dtype=np.int32), len(pairs))
+    links = ((transitions > 0) | all_transitions) & (transitions >= min_freq) & allowed[:-1, :-1]
+    return Pattern(States(frozen(starts), frozen(labels, np.int32)), links)

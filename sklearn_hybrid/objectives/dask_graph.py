@@ -98,9 +98,10 @@ class DaskPartitions(Partitions):
         self._n_threads = self.n_slots = n_threads
         threads = functools.partial(dask.threaded.get, num_workers=n_threads)
         self._get = get_scheduler() or threads
-        self.client = getattr(self._get, "__self__", None)
-        if hasattr(self.client, "nthreads"):
-            self.n_slots = max(sum(self.client.nthreads().values()), 1)  # type: ignore[union-attr]
+        client: Any = getattr(self._get, "__self__", None)
+        self._on_cluster = hasattr(client, "nthreads")
+        if self._on_cluster:
+            self.n_slots = max(sum(client.nthreads().values()), 1)
 
         self._needs = needs = {
             key: set(
@@ -123,7 +124,7 @@ class DaskPartitions(Partitions):
     def without_first(self) -> "DaskPartitions":
         return DaskPartitions(self.graph, [[None] * self.count, *self.keys[1:]], self._n_threads)
 
-    def tasks(self, job: Any, indices: Sequence[int], name: str) -> Graph:
+    def _graph_for(self, job: Any, indices: Sequence[int], name: str) -> Graph:
         """Return a graph whose key ``(name, index)`` is the result of `job` on that partition."""
         job_key = f"job-{uuid.uuid4().hex}"
         graph: Graph = {job_key: DataNode(job_key, job)}
@@ -140,10 +141,21 @@ class DaskPartitions(Partitions):
                 pending += self._needs[key]
         return graph
 
+    def held(self, job: Any) -> "DaskPartitions":
+        """Return the results of `job`, kept where they are computed. A cluster redoes lost ones."""
+        name = f"held-{uuid.uuid4().hex}"
+        graph = self._graph_for(job, range(self.count), name)
+        keys = [(name, index) for index in range(self.count)]
+        if self._on_cluster:
+            nodes = self._get(graph, keys, sync=False)
+        else:
+            nodes = map(DataNode, keys, self._get(graph, keys))
+        return DaskPartitions(dict(zip(keys, nodes, strict=True)), [keys], self._n_threads)
+
     def total(self, job: Job, indices: Sequence[int] | None = None) -> Terms:
         indices = range(self.count) if indices is None else indices
         token = uuid.uuid4().hex
-        graph = self.tasks(job, indices, f"partition-{token}")
+        graph = self._graph_for(job, indices, f"partition-{token}")
         level = [(f"partition-{token}", index) for index in indices]
         while len(level) > 1:
             groups = [level[k : k + _FAN_IN] for k in range(0, len(level), _FAN_IN)]

@@ -6,6 +6,7 @@ import signal
 
 import dask
 import dask.array as da
+import dask.bag as db
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ import pytest
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 
-from sklearn_hybrid import HybridLogisticRegression, L1MAPRegressor
+from sklearn_hybrid import ChainCRF, HybridLogisticRegression, L1MAPRegressor
 
 rng = np.random.default_rng(0)
 X = rng.standard_normal((60_000, 8)) * np.logspace(0, 3, 8)
@@ -74,6 +75,14 @@ def test_persisted_arrays_and_frames(client):
         model = L1MAPRegressor(alpha=0.01).fit(held, y)
         assert_allclose(model.coef_, reference.coef_, rtol=1e-6)
         assert_allclose(model.predict(held).compute(), model.predict(X))
+
+
+def test_a_bag_of_sequences(client):
+    labels = y[:600].reshape(-1, 6).tolist()
+    sequences = [[{"word": f"{x:.0f}"} for x in row] for row in X[:600, 0].reshape(-1, 6)]
+    reference = ChainCRF(tol=1e-8).fit(sequences, labels)
+    bags = (db.from_sequence(items, npartitions=4) for items in (sequences, labels))
+    assert ChainCRF(tol=1e-7).fit(*bags).objective_ == pytest.approx(reference.objective_, rel=1e-6)
 
 
 def test_a_nan_deep_in_one_partition(client):
