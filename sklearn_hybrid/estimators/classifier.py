@@ -14,7 +14,8 @@ from ..kernels.compiler import Array
 from ..kernels.probabilities import probabilities
 from ..kernels.threads import part_count, run_slices, thread_count
 from ..objectives.design import Design
-from ..objectives.logistic import LogisticObjective, MultinomialObjective
+from ..objectives.logistic import LogisticObjective
+from ..objectives.multinomial import MultinomialObjective
 from ..objectives.penalties import Penalty
 from ..solvers.base import Result
 from ..solvers.stream import after_rows

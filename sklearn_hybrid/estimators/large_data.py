@@ -15,7 +15,8 @@ from sklearn.utils.validation import _check_sample_weight
 from ..kernels.compiler import Array
 from ..objectives.design import Design
 from ..objectives.least_squares import LeastSquares
-from ..objectives.logistic import LogisticObjective, MultinomialObjective
+from ..objectives.logistic import LogisticObjective
+from ..objectives.multinomial import MultinomialObjective
 from ..objectives.partitioned_linear import (
     PartitionedDesign,
     PartitionedLeastSquares,

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from .compiler import Array, generic, kernel
-from .partial import prefetch
-from .rows import DenseColumns, DenseRows, centred_entry, index, row_span
-from .sweeps import row_at
+from .lanes import LANES, zeros
+from .partial import PREFETCH_ENTRIES, load_part, prefetch, store_part
+from .rows import DenseColumns, DenseRows, centred_entry, centred_part, index, row_at, row_span
 from .tiles import SLACK, add_product
 
 
@@ -28,19 +28,20 @@ def _gather_rows(
     X: Any, picked: Array, roots: Array, columns: Array, scale: Array, out: Array, line: int
 ) -> None:
     m, center, d = len(columns), X.center, len(X.center)
+    lead = 1 + PREFETCH_ENTRIES // d
     for k in range(len(picked)):
-        i, root, first = index(picked[k]), roots[k], index(k * line)
-        ahead = picked[min(k + 1 + 512 // d, len(picked) - 1)] * d
+        i, root, ahead = picked[k], roots[k], picked[min(k + lead, len(picked) - 1)] * d
         if m == d:
-            for j in range(0, d, 8):
+            for j in range(0, d, LANES):
                 prefetch(X.values, ahead + j)
-            for j in range(index(m)):
-                out[first + j] = (X.values[i, j] - center[j]) * (scale[j] * root)
+                factors = load_part(zeros(LANES), scale, j, d - j) * root
+                store_part(centred_part(X, i, j, d - j) * factors, out, k * line + j, LANES)
         else:
-            for j in range(index(m)):
-                column = index(columns[j])
-                prefetch(X.values, ahead + columns[j])
-                out[first + j] = (X.values[i, column] - center[column]) * (scale[j] * root)
+            for c in range(m):
+                column = index(columns[c])
+                prefetch(X.values, ahead + columns[c])
+                value = X.values[index(i), column] - center[column]
+                out[index(k * line + c)] = value * (scale[c] * root)
 
 
 @_gather.register(DenseColumns)
@@ -83,9 +84,9 @@ def dense_gram(
             first += 1
         for k in range(count):
             roots[k] = math.sqrt(roots[k])
+        _gather(X, picked[:count], roots, columns, scale, block, line)
         for k in range(count):
             block[index(k * line + size - 1)] = scale[size - 1] * roots[k]
-        _gather(X, picked[:count], roots, columns, scale, block, line)
         add_product(block, block, out, (1, line, line, size), (size, count, size), True)
 
 
@@ -126,20 +127,26 @@ def mirror(parts: Array, both: bool, scale: Array, out: Array) -> None:
 
 
 @kernel
-def draw_rows(h: Array, importance: Array, size: float, rows: Array, weights: Array) -> int:
-    """Draw about `size` positions with chances ``∝ importance``; return how many.
+def draw_rows(
+    h: Array, weights: Array, leverage: Array, base: float, rows: Array, drawn_h: Array
+) -> int:
+    """Draw at most ``len(rows)`` positions, with their weights in the estimate; return how many.
 
-    Draws are evenly spaced along the cumulated chances, so sorted data is sampled fairly.
+    Chances are ``∝ (h + base · weights · Σh / Σweights) · leverage``. Draws are evenly spaced along
+    the cumulated chances, so sorted data is sampled fairly.
     """
-    total = 0.0
+    sum_h = sum_weights = by_h = by_weights = 0.0
     for i in range(len(h)):
-        total += importance[i]
+        sum_h, by_h = sum_h + h[i], by_h + h[i] * leverage[i]
+        sum_weights, by_weights = sum_weights + weights[i], by_weights + weights[i] * leverage[i]
+    base *= sum_h / sum_weights
+    rate = (len(rows) - 2) / (by_h + base * by_weights)
     count, owed = 0, 0.5
-    for i in range(len(h) if total > 0.0 else 0):
-        chance = min(size * importance[i] / total, 1.0) if h[i] > 0.0 else 0.0
+    for i in range(len(h) if 0.0 < rate < np.inf else 0):
+        chance = min(rate * (h[i] + base * weights[i]) * leverage[i], 1.0) if h[i] > 0.0 else 0.0
+        rows[count], drawn_h[count] = i, chance
         owed += chance
-        if owed >= 1.0:
-            owed -= 1.0
-            rows[count], weights[count] = i, h[i] / chance
-            count += 1
+        count = min(np.int64(owed), len(rows) - 1)
+    for k in range(count):
+        drawn_h[k] = h[rows[k]] / drawn_h[k]
     return count

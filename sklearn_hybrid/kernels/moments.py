@@ -2,20 +2,40 @@
 
 from typing import Any
 
+from . import lanes
 from .compiler import Array, generic, kernel
-from .rows import DenseColumns, DenseRows, SparseRows, centred_entry, index, row_span
+from .lanes import LANES, zeros
+from .partial import add_part, load_part, prefetch
+from .rows import DenseColumns, DenseRows, SparseRows, centred_entry, centred_part, index, row_span
 from .sweeps import next_block
 
 # Rows that a column-major loop takes at a time: long enough to stream, short enough for the cache.
 _BLOCK_ROWS = 2048
+# Rows whose sums a row-major loop keeps in registers.
+_TILE_ROWS = 16
 
 
 @generic
 def _add_moments(X: Any, start: int, stop: int, h: Array, out: Array) -> None: ...
 
 
-@_add_moments.register(DenseRows, SparseRows)
+@_add_moments.register(DenseRows)
 def _moments_by_row(X: Any, start: int, stop: int, h: Array, out: Array) -> None:
+    d = len(X.center)
+    for first in range(start, stop, _TILE_ROWS):
+        for j in range(0, d, LANES):
+            sums = squares = zeros(LANES)
+            for i in range(first, min(first + _TILE_ROWS, stop)):
+                prefetch(X.values, (first + _TILE_ROWS) * d + j * _TILE_ROWS + (i - first) * LANES)
+                x = centred_part(X, i, j, d - j)
+                weighted = x * h[index(i)]
+                sums, squares = sums + weighted, squares + weighted * x
+            add_part(sums, out, j, d - j)
+            add_part(squares, out, d + j, d - j)
+
+
+@_add_moments.register(SparseRows)
+def _sparse_moments(X: Any, start: int, stop: int, h: Array, out: Array) -> None:
     sums, squares = out[0], out[1]
     for i in range(start, stop):
         factor = h[i]
@@ -50,8 +70,19 @@ def column_moments(X: Any, h: Array, rows: Array, first: int, last: int, out: Ar
 def _add_norms(X: Any, start: int, stop: int, factors: Array, out: Array) -> None: ...
 
 
-@_add_norms.register(DenseRows, SparseRows)
+@_add_norms.register(DenseRows)
 def _norms_by_row(X: Any, start: int, stop: int, factors: Array, out: Array) -> None:
+    zero, d = zeros(LANES), len(X.center)
+    for i in range(start, stop):
+        squares = zero
+        for j in range(0, d, LANES):
+            x = centred_part(X, i, j, d - j)
+            squares = squares + x * x * load_part(zero, factors, j, d - j)
+        out[i] += lanes.total(squares)
+
+
+@_add_norms.register(SparseRows)
+def _sparse_norms(X: Any, start: int, stop: int, factors: Array, out: Array) -> None:
     for i in range(start, stop):
         total = 0.0
         for position in range(*row_span(X, i)):

@@ -13,6 +13,8 @@ from numba.extending import intrinsic
 from .compiler import Array, helper
 from .lanes import LANES
 
+# How far ahead of its use an entry is asked for: about the latency of memory times its bandwidth.
+PREFETCH_ENTRIES = 512
 _INT32 = ir.IntType(32)
 
 
@@ -45,6 +47,11 @@ def widened(builder: Any, vector: Any) -> Any:
     return vector if vector.type == kind else builder.fpext(vector, kind)
 
 
+def _narrowed(context: Any, builder: Any, register: Any, array: Any) -> Any:
+    kind = ir.VectorType(context.get_value_type(array.dtype), LANES)
+    return register if register.type == kind else builder.fptrunc(register, kind)
+
+
 def _pieces(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     """Yield each register of the first argument, with its address and its count."""
     data = context.make_array(signature.args[1])(context, builder, args[1]).data
@@ -59,9 +66,9 @@ def load_part(context: Any, rest: Any, array: Any, first: Any, count: Any) -> An
     """Return the vector at `first`, in float64. Its other lanes are those of `rest`."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        kind, loaded = ir.VectorType(context.get_value_type(array.dtype), LANES), []
+        loaded = []
         for other, *place in _pieces(context, builder, signature, args):
-            other = other if other.type == kind else builder.fptrunc(other, kind)
+            other = _narrowed(context, builder, other, array)
             loaded.append(widened(builder, masked(builder, "load", other, *place)))
         return cgutils.pack_array(builder, loaded)
 
@@ -70,11 +77,11 @@ def load_part(context: Any, rest: Any, array: Any, first: Any, count: Any) -> An
 
 @intrinsic
 def store_part(context: Any, vector: Any, array: Any, first: Any, count: Any) -> Any:
-    """Write `vector` at `first` of a float64 array."""
+    """Write `vector` at `first`, in the precision of the array."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        for piece in _pieces(context, builder, signature, args):
-            masked(builder, "store", *piece)
+        for register, *place in _pieces(context, builder, signature, args):
+            masked(builder, "store", _narrowed(context, builder, register, array), *place)
 
     return types.void(vector, array, first, count), generate
 

@@ -6,9 +6,13 @@ from .compiler import Array, helper, kernel
 from .elementary import exp
 from .lanes import LANES, largest, maximum, total, zeros
 from .partial import load_part, store_part
+from .rows import index, row_at
 
 # Entries that stay in the first-level cache through the steps of a softmax.
 _BLOCK_ENTRIES = 2048
+# The curvature takes a row's own class to be at least this likely. A row far on the wrong side
+# would otherwise have a slope without curvature, and so an endless Newton step.
+LEAST_PROBABILITY = 1e-5
 
 
 @helper
@@ -60,3 +64,25 @@ def probabilities(scores: Array, out: Array) -> None:
             terms[i] = exp(terms[i])
         for i in range(len(source)):
             scale_row(terms, 1.0 / row_sum(terms, i * width, width), target, i * width, width)
+
+
+@helper
+def _variance(residual: float) -> float:
+    size = (1.0 - LEAST_PROBABILITY) * abs(residual)
+    return size - size * size
+
+
+@kernel
+def row_variances(
+    residuals: Array, weights: Array, rows: Array, first: int, last: int, out: Array
+) -> None:
+    """``out_i = weights_i · Σ_k p_ik (1 - p_ik)``, from the derivatives of a logistic loss."""
+    width = len(residuals) // len(weights)
+    for position in range(first, last):
+        i, variance = index(row_at(rows, position)), 0.0
+        if width == 1:
+            variance = _variance(residuals[i])
+        else:
+            for k in range(i * index(width), (i + index(1)) * index(width)):
+                variance += _variance(residuals[k])
+        out[i] = weights[i] * variance

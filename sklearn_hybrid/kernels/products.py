@@ -5,7 +5,7 @@ from typing import Any
 from .compiler import Array, generic, helper
 from .lanes import LANES, total, zeros
 from .partial import add_part, load_part, prefetch
-from .rows import DenseColumns, DenseRows, SparseRows, centred_entry, index, row_span
+from .rows import DenseColumns, DenseRows, SparseRows, centred_entry, centred_part, index, row_span
 
 
 @generic
@@ -64,13 +64,11 @@ def _add_four(out: Array, first: int, stop: int, totals: Any) -> None:
 
 @helper
 def _four_parts(X: Any, lines: Any, j: int, count: int) -> Any:
-    zero, d = zeros(LANES), len(X.center)
-    center = load_part(zero, X.center, j, count)
     return (
-        load_part(zero, X.values, lines[0] * d + j, count) - center,
-        load_part(zero, X.values, lines[1] * d + j, count) - center,
-        load_part(zero, X.values, lines[2] * d + j, count) - center,
-        load_part(zero, X.values, lines[3] * d + j, count) - center,
+        centred_part(X, lines[0], j, count),
+        centred_part(X, lines[1], j, count),
+        centred_part(X, lines[2], j, count),
+        centred_part(X, lines[3], j, count),
     )
 
 

@@ -3,11 +3,11 @@
 `w` is the current point and `g` the quadratic's gradient there; the kernels update both.
 """
 
-import math
 from typing import Any
 
 import numpy as np
 
+from .cholesky import drop_column, factor_in_place, solve_in_place
 from .compiler import Array, helper, kernel
 from .rows import index
 from .separable import is_smooth_at, shrink, smooth_piece
@@ -44,54 +44,21 @@ def coordinate_descent(terms: Any, H: Array, w: Array, g: Array, tol: float, bud
 
 
 @kernel
-def free_block(terms: Any, H: Array, w: Array) -> Any:
-    """Return the coordinates at which the penalty is smooth, and their block of `H`."""
+def active_set_steps(terms: Any, H: Array, w: Array, g: Array) -> bool:
+    """Take Newton steps on the coordinates at which the penalty is smooth; false if singular.
+
+    A step ends where a coordinate meets a kink or a bound; that one stays, and the rest go on.
+    """
     free, count = np.empty(len(w), np.int64), 0
     for j in range(len(w)):
         free[count] = j
         count += is_smooth_at(terms, j, w[j])
-    block = np.empty((count, count))
+    R = np.empty((count, count))
     for a in range(count):
-        for b in range(count):
-            block[a, b] = H[free[a], index(free[b])]
-    return free[:count], block
-
-
-@helper
-def _solve(R: Array, count: int, x: Array) -> None:
-    # x = (RᵀR)⁻¹ x for the upper triangular R[:count, :count].
-    for a in range(count):
-        x[a] /= R[a, a]
-        factor = x[a]
-        for b in range(index(a + 1), index(count)):
-            x[b] -= factor * R[a, b]
-    for a in range(count - 1, -1, -1):
-        total = x[a]
-        for b in range(index(a + 1), index(count)):
-            total -= R[a, b] * x[b]
-        x[a] = total / R[a, a]
-
-
-@helper
-def _drop(R: Array, count: int, gone: int) -> None:
-    # Remove a column from the factor; Givens rotations make it triangular again.
-    for a in range(count):
-        for b in range(index(max(gone, a - 1)), index(count - 1)):
-            R[a, b] = R[a, b + index(1)]
-    for a in range(gone, count - 1):
-        radius = math.sqrt(R[a, a] ** 2 + R[a + 1, a] ** 2)
-        c, s = R[a, a] / radius, R[a + 1, a] / radius
-        for b in range(index(a), index(count - 1)):
-            R[a, b], R[a + 1, b] = c * R[a, b] + s * R[a + 1, b], c * R[a + 1, b] - s * R[a, b]
-
-
-@kernel
-def active_set_steps(terms: Any, H: Array, w: Array, g: Array, free: Array, R: Array) -> None:
-    """Take Newton steps on the `free` coordinates, whose block of `H` is ``RᵀR``.
-
-    A step ends where a coordinate meets a kink or a bound; that one stays, and the rest go on.
-    """
-    count = len(free)
+        for b in range(a, count):
+            R[a, index(b)] = H[free[a], index(free[b])]
+    if count and not factor_in_place(R):
+        return False
     slope, x, direction = np.empty(count), np.empty(count), np.empty(count)
     for a in range(count):
         j = free[a]
@@ -100,7 +67,7 @@ def active_set_steps(terms: Any, H: Array, w: Array, g: Array, free: Array, R: A
     while count:
         for a in range(count):
             direction[a] = -slope[a]
-        _solve(R, count, direction)
+        solve_in_place(R, count, direction)
         step, gone, end = 1.0, -1, 0.0
         for a in range(count):
             low, high = smooth_piece(terms, free[a], w[free[a]])
@@ -113,13 +80,14 @@ def active_set_steps(terms: Any, H: Array, w: Array, g: Array, free: Array, R: A
         if gone < 0:
             break
         _set(H, w, g, free[gone], end)
-        _drop(R, count, gone)
+        drop_column(R, count, gone)
         count -= 1
         for a in range(gone, count):
             free[a], x[a], slope[a] = free[a + 1], x[a + 1], slope[a + 1]
     for a in range(count):
         low, high = smooth_piece(terms, free[a], w[free[a]])
         _set(H, w, g, free[a], min(max(x[a], low), high))
+    return True
 
 
 @kernel

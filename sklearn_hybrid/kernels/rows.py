@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .compiler import Array, generic, helper
+from .lanes import LANES, zeros
+from .partial import load_part
 
 # Unsigned indices spare the test for negative ones, which would stop vectorisation.
 index = np.uint64
@@ -70,3 +72,18 @@ def centred_entry(X: Any, i: int, position: int) -> Any:
     """Return the column and the centred value at a position of row `i`."""
     j, x = entry(X, i, position)
     return j, x - X.center[j] if len(X.center) else x
+
+
+@helper
+def centred_part(X: Any, i: int, j: int, count: int) -> Any:
+    """Return the vector of `DenseRows` from column `j` of row `i`, with zeros from `count` on."""
+    zero = zeros(LANES)
+    return load_part(zero, X.values, i * len(X.center) + j, count) - load_part(
+        zero, X.center, j, count
+    )
+
+
+@helper
+def row_at(rows: Array, position: int) -> Any:
+    """Return the row at a position of a batch; `rows` is empty for all rows."""
+    return rows[position] if len(rows) else position

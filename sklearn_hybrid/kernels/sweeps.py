@@ -14,14 +14,9 @@ from .lanes import LANES, zeros
 from .losses import differentiate
 from .partial import add_part, load_part
 from .products import accumulate, multiply
-from .rows import index
+from .rows import index, row_at
 from .table_products import accumulate_many, multiply_many
 from .tiles import SLACK
-
-
-@helper
-def row_at(rows: Array, position: int) -> Any:
-    return rows[position] if len(rows) else position
 
 
 @helper

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from .compiler import Array, generic, helper
 from .lanes import LANES, zeros
-from .partial import add_part, load_part, prefetch
-from .rows import DenseColumns, DenseRows, SparseRows, centred_entry, index, row_span
+from .partial import PREFETCH_ENTRIES, add_part, load_part, prefetch, store_part
+from .rows import DenseColumns, DenseRows, SparseRows, centred_entry, centred_part, index, row_span
 from .tiles import add_product
 
 _DOUBLE = 2 * LANES
@@ -42,10 +42,12 @@ def _strides(X: Any, scratch: Scratch) -> Any:
 
 @_copy_block.register(DenseRows)
 def _copy_rows(X: Any, start: int, stop: int, scratch: Scratch) -> None:
+    d = len(X.center)
     for i in range(start, stop):
-        first = index((i - start) * scratch.line)
-        for j in range(index(len(X.center))):
-            scratch.block[first + j] = X.values[index(i), j] - X.center[j]
+        for j in range(0, d, LANES):
+            prefetch(X.values, i * d + j + PREFETCH_ENTRIES)
+            part = centred_part(X, i, j, d - j)
+            store_part(part, scratch.block, (i - start) * scratch.line + j, LANES)
 
 
 @_copy_block.register(DenseColumns)

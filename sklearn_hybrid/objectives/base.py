@@ -17,6 +17,7 @@ from ..kernels.compiler import Array
 from .metrics import CholeskyMetric, DiagonalMetric, Metric
 from .minibatches import ExampleBatches, MiniBatches
 from .penalties import Penalty
+from .subproblems import DenseSubproblem, Subproblem
 
 # Sorted, distinct indices of examples, or None for all of them.
 Batch = Array | None
@@ -33,6 +34,7 @@ class CurvatureModel(NamedTuple):
     cost: float
     build: Callable[[Array, Batch], Metric]
     full: bool = False  # whether it has every entry, and so may be faithful
+    drift: float = 0.03  # the relative fall of the objective after which it is out of date
 
 
 class Objective(ABC):
@@ -55,6 +57,8 @@ class Objective(ABC):
         The batch with which the default solver starts.
     run_length : int
         How many consecutive examples a growing batch should take together.
+    memory : int
+        How many pairs of L-BFGS cost little beside a pass.
     convex : bool
         Whether the loss is convex and never negative, which gives a duality gap.
     quadratic : bool
@@ -76,6 +80,7 @@ class Objective(ABC):
     """
 
     run_length = 1
+    memory = 10
     convex = True
     quadratic = False
     saturates = False
@@ -148,9 +153,20 @@ class Objective(ABC):
         H = np.array([self.hessian_product(w, batch, unit)[chosen] for unit in units])
         return (H + H.T) / (2.0 * self.share(batch)), _DIFFERENCE
 
+    def subproblem_cost(self, subset: Array, batch: Batch, exact: bool) -> float:
+        return self.hessian_cost(subset, batch, exact)
+
+    def subproblem(self, w: Array, batch: Batch, subset: Array, exact: bool) -> Subproblem:
+        """Return a quadratic model of the whole objective for a sorted `subset` of parameters."""
+        return DenseSubproblem(*self.hessian(w, batch, subset, exact), self.penalty.l2[subset])
+
+    def diagonal_model(self, batch: Batch) -> CurvatureModel:
+        # The pairs of L-BFGS correct a diagonal by far more than renewing it would.
+        return CurvatureModel(self.share(batch), self.diagonal_metric, drift=1.0)
+
     def curvature_models(self, batch: Batch) -> list[CurvatureModel]:
         """Return the models within reach, from the cheapest to the best."""
-        models = [CurvatureModel(self.share(batch), self.diagonal_metric)]
+        models = [self.diagonal_model(batch)]
         for exact in (False, True):
             build = functools.partial(self.dense_metric, exact=exact)
             models.append(CurvatureModel(self.hessian_cost(None, batch, exact), build, True))

@@ -1,6 +1,7 @@
 """The data matrix as a linear map: centred implicitly, never copied, evaluated on threads."""
 
 import copy
+import functools
 import math
 from typing import Any
 
@@ -36,7 +37,8 @@ ALL_ROWS = np.empty(0, np.int64)
 _EMPTY = np.empty(0)
 
 
-def _rows(batch: Batch, n_rows: int) -> tuple[Array, int]:
+def listed(batch: Batch, n_rows: int) -> tuple[Array, int]:
+    """Return a batch as kernels take it, and its size."""
     return (ALL_ROWS, n_rows) if batch is None else (batch, len(batch))
 
 
@@ -66,7 +68,9 @@ class Design:
             indices = frozen(X.indices).view(f"u{X.indices.itemsize}")
             self.storage = SparseRows(frozen(X.data), indices, frozen(X.indptr, np.int64), _EMPTY)
             self.read_seconds = int(X.indptr[-1]) * _SECONDS_PER_STORED
-            self.block_rows = 64
+            # Long vectors crowd each other out of the cache, so each gets a long turn.
+            entries = _BLOCK_ENTRIES // 4 if self.n_features < _BLOCK_ENTRIES else 2**19
+            self.block_rows = min(1 + entries * self.n_rows // (1 + int(X.indptr[-1])), 4096)
         else:
             self.read_seconds = X.nbytes * _SECONDS_PER_BYTE
             if X.flags.c_contiguous:
@@ -121,7 +125,7 @@ class Design:
         self.storage = type(self.storage)(self.storage.values, self.center)
 
     def _center_sparse(self, weights: Array, sample: Batch, center: Array | None) -> None:
-        rows, size = _rows(sample, self.n_rows)
+        rows, size = listed(sample, self.n_rows)
         counts = np.zeros(self.n_features, np.int32)
         moments.count_entries(self.storage, rows, 0, size, counts)
         total = (weights if sample is None else weights[sample]).sum() or 1.0
@@ -191,6 +195,24 @@ class Design:
         pairs = n_rows * per_row**2 * (0.6 if size < 256 else 1.2)
         return reading + (pairs + 6 * size**2) * _SECONDS_PER_PAIR
 
+    @functools.cached_property
+    def column_counts(self) -> Array:
+        """The entries of each sparse column, in each of a few even slices of the rows."""
+
+        def count(first: int, last: int) -> Array:
+            counts = np.zeros(self.n_features, np.int32)
+            moments.count_entries(self.storage, ALL_ROWS, first, last, counts)
+            return counts
+
+        n_parts = part_count(self.n_threads, self.read_seconds)
+        return np.array(run_slices(count, self.n_rows, n_parts))
+
+    def places(self, columns: Array) -> Array:
+        """Return each column's position among `columns`, or -1."""
+        places = np.full(self.n_features, -1, np.int32)
+        places[columns] = np.arange(len(columns))
+        return places
+
     def split(self, w: Array, width: int) -> tuple[Array, Array]:
         """Return the coefficients and the bias that go with the storage."""
         table = w.reshape(-1, width)
@@ -203,7 +225,7 @@ class Design:
     def _blocking(self, bias: Array) -> tuple[int, Scratch | None]:
         if len(bias) == 1:
             return self.block_rows, None
-        rows, line, size = min(self.block_rows, self.n_rows), 0, 0
+        rows, line, size = min(self.block_rows, 1 + _BLOCK_ENTRIES // len(bias), self.n_rows), 0, 0
         if not self.is_sparse:
             # Each block also streams the coefficients, so it wants more rows than `width`.
             rows = min(max(self.block_rows, 2 * len(bias), 32), 128, self.n_rows)
@@ -239,7 +261,7 @@ class Design:
         """Return the loss over `batch` and its gradient. See `sweeps.sweep` for `residuals`."""
         coef, bias = self.split(w, width)
         coef = self._operand(coef)
-        rows, size = _rows(batch, self.n_rows)
+        rows, size = listed(batch, self.n_rows)
         seconds = self.sweep_seconds(width) * size / self.n_rows
         # A part has its own gradient to clear and add up.
         n_parts = part_count(self.n_threads, seconds - 2e-9 * len(w))
@@ -268,7 +290,7 @@ class Design:
         return gradient.reshape(-1, width)[: self.n_features]
 
     def _raw_moments(self, h: Array, batch: Batch) -> Array:
-        rows, size = _rows(batch, self.n_rows)
+        rows, size = listed(batch, self.n_rows)
         seconds = self.read_seconds * size / self.n_rows
         out = np.zeros(
             (part_count(self.n_threads, seconds - 4e-9 * self.n_features), 2, self.n_features)
@@ -315,7 +337,7 @@ class Design:
 
         With `single`, dense products are rounded to float32.
         """
-        rows, size = _rows(batch, self.n_rows)
+        rows, size = listed(batch, self.n_rows)
         wanted = self.n_lines if lines is None else len(lines)
         columns = np.arange(self.n_features) if lines is None else lines[lines < self.n_features]
         m = len(columns) + 1
@@ -323,8 +345,7 @@ class Design:
         parts = np.zeros((part_count(self.n_threads, seconds - 3e-9 * m * m), m, m))
         scale = np.ones(m)
         if self.is_sparse:
-            places = np.full(self.n_features, -1, np.int32)
-            places[columns] = np.arange(m - 1)
+            places = self.places(columns)
 
             def task(part: int, first: int, last: int) -> None:
                 gram.sparse_gram(self.storage, h, rows, first, last, places, parts[part])

@@ -79,8 +79,8 @@ class LeastSquares(LinearObjective):
     def row_curvature(self, w: Array, batch: Batch) -> Array:
         return self.weights
 
-    def scaling(self, w: Array, batch: Batch) -> Array:
-        return self.positive(np.repeat(self.column_squares, self.width))
+    def line_diagonal(self, w: Array, batch: Batch) -> Array:
+        return self.column_squares.copy()
 
     def sampling_cost(self, batch: Batch) -> float:
         return _SAMPLING_PASSES

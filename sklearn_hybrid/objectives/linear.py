@@ -11,13 +11,23 @@ from ..kernels.compiler import Array
 from ..kernels.gram import draw_rows
 from ..kernels.losses import DiagonalForm
 from .base import Batch, CurvatureModel, Objective
+from .column_subproblem import SECONDS_PER_ENTRY, ColumnSubproblem
 from .design import Design
-from .metrics import EPSILON, CholeskyMetric, Metric, RankRevealingMetric
+from .metrics import EPSILON, CholeskyMetric, DiagonalMetric, Metric, RankRevealingMetric
 from .minibatches import MiniBatches
 from .penalties import Penalty
 from .row_batches import RowBatches
+from .subproblems import Subproblem
 
 _LAPACK_SECONDS_PER_FLOP = 1 / 40e9
+# The time that L-BFGS spends on one entry of one pair, in each iteration.
+_SECONDS_PER_PAIR_ENTRY = 1e-9
+# A run of rows that takes this long hides the wait for its first.
+_RUN_SECONDS = 4e-6
+# About how many sweeps coordinate descent takes on a working set.
+_COLUMN_SWEEPS = 10
+# The share of the rows that the columns scaled by their own curvature may add up to; see `damped`.
+_SCALED_SHARE = 0.15
 # The Python around one iteration, or around one Gram matrix.
 OVERHEAD_SECONDS = 5e-5
 # A sample of this many rows for each parameter distorts a Hessian by about a quarter.
@@ -37,7 +47,7 @@ _INTERCEPT_MARGIN = 100.0
 
 def factor_seconds(size: int) -> float:
     """Return the modelled time to scale and factor a dense matrix."""
-    return (size / 2 + 500) * size**2 * _LAPACK_SECONDS_PER_FLOP
+    return (size / 3 + 150) * size**2 * _LAPACK_SECONDS_PER_FLOP
 
 
 class LinearObjective(Objective):
@@ -55,7 +65,9 @@ class LinearObjective(Objective):
         self.pass_seconds = design.sweep_seconds(width) + OVERHEAD_SECONDS
         self.tiny = design.n_rows * self.n_coefs < _TINY
         # Long runs of rows stream from memory as fast as the whole; many runs make a fair sample.
-        self.run_length = design.block_rows // 4
+        self.run_length = 1 + int(_RUN_SECONDS * design.n_rows / self.pass_seconds)
+        pairs = 0.2 * self.pass_seconds / (self.n_params * _SECONDS_PER_PAIR_ENTRY)
+        self.memory = int(min(max(pairs, 5), 60))
         worthwhile = design.n_rows * 4 * OVERHEAD_SECONDS / self.pass_seconds
         first = int(max(ROWS_PER_PARAM * self.n_params, worthwhile))
         if 4 * first < design.n_rows:
@@ -84,15 +96,6 @@ class LinearObjective(Objective):
             LinearObjective.loss_gradient(self, w, batch)
         return self._residuals
 
-    def on_batch(self, function: Any, w: Array, batch: Batch) -> Array:
-        """Return ``function(residuals, weights)`` of the batch's rows, at those rows' places."""
-        residuals = self.residuals(w, batch).reshape(-1, self.width)
-        if batch is None:
-            return function(residuals, self.weights)
-        out = np.empty(self.n_examples)
-        out[batch] = function(residuals[batch], self.weights[batch])
-        return out
-
     @functools.cached_property
     def column_squares(self) -> Array:
         """The diagonal of the weighted Gram matrix."""
@@ -105,8 +108,36 @@ class LinearObjective(Objective):
         return self.design.row_norms((squares > 0.0) / np.maximum(squares, 1e-300))
 
     def scaling(self, w: Array, batch: Batch) -> Array:
-        diagonal = self.design.diagonal(self.row_curvature(w, batch), batch) / self.share(batch)
+        diagonal = self.line_diagonal(w, batch)
         return self.positive(np.repeat(diagonal, self.width))
+
+    def line_diagonal(self, w: Array, batch: Batch) -> Array:
+        """Return the Hessian's diagonal for one score a row, as a new array."""
+        return self.design.diagonal(self.row_curvature(w, batch), batch) / self.share(batch)
+
+    def damped(self, diagonal: Array, w: Array, batch: Batch) -> Array:
+        """Raise a wide matrix's `diagonal` by the level c at which ``Σ d / (d + c)`` is small.
+
+        With more columns than rows, the many light columns together act like a multiple of the
+        identity on the rows, which scaling them one by one would spoil.
+        """
+        if len(diagonal) < _SCALED_SHARE * self.n_examples or self.penalty.l2[0] == 0.0:
+            return diagonal
+        h = self.row_curvature(w, batch)
+        h = h if batch is None else h[batch]
+        target = _SCALED_SHARE * h.sum() ** 2 / (h @ h + 1e-300) / self.share(batch)
+        stride = 1 + len(diagonal) // 4096
+        sample = diagonal[::stride][diagonal[::stride] > 0.0]
+        if stride * len(sample) <= target:
+            return diagonal
+        level = np.median(sample)
+        for _ in range(6):
+            level *= stride * (sample / (sample + level)).sum() / target
+        return diagonal + level
+
+    def diagonal_metric(self, w: Array, batch: Batch) -> Metric:
+        diagonal = self.damped(self.line_diagonal(w, batch), w, batch)
+        return DiagonalMetric(self.positive(np.repeat(diagonal, self.width)))
 
     def positive(self, diagonal: Array, stride: int = 1) -> Array:
         """Add the L2 term to the loss's `diagonal`, in place; a flat parameter gets one."""
@@ -143,11 +174,8 @@ class LinearObjective(Objective):
             leverage, weights = self.leverage, self.weights
             if batch is not None:
                 leverage, weights = leverage[batch], weights[batch]
-            importance = weights * (_BASE_CHANCE * h.sum() / (weights.sum() or 1.0))
-            importance += h
-            importance *= leverage
             drawn, drawn_h = np.empty(int(draws) + 2, np.int64), np.empty(int(draws) + 2)
-            count = draw_rows(h, importance, draws, drawn, drawn_h)
+            count = draw_rows(h, weights, leverage, _BASE_CHANCE, drawn, drawn_h)
             h, rows = drawn_h[:count], drawn[:count] if batch is None else batch[drawn[:count]]
         G = self.design.gram(h, rows, lines, not exact)
         if batch is not None:
@@ -185,9 +213,30 @@ class LinearObjective(Objective):
     ) -> tuple[Array, float]:
         return self.line_hessian(w, batch, subset, exact)
 
+    def _columns_cost(self, subset: Array, batch: Batch, exact: bool) -> float:
+        design = self.design
+        if exact or batch is not None or self.width > 1 or not design.is_sparse:
+            return math.inf
+        entries = design.column_counts[:, subset[subset < design.n_features]].sum()
+        sweep = entries * SECONDS_PER_ENTRY * design.n_threads + OVERHEAD_SECONDS
+        return 1.5 + _COLUMN_SWEEPS * sweep / self.pass_seconds
+
+    def subproblem_cost(self, subset: Array, batch: Batch, exact: bool) -> float:
+        return min(
+            self._columns_cost(subset, batch, exact), self.hessian_cost(subset, batch, exact)
+        )
+
+    def subproblem(self, w: Array, batch: Batch, subset: Array, exact: bool) -> Subproblem:
+        cost = self._columns_cost(subset, batch, exact)
+        if math.isinf(cost) or cost >= self.hessian_cost(subset, batch, exact):
+            return super().subproblem(w, batch, subset, exact)
+        h, unit = self.row_curvature(w, None), self.pass_seconds / self.n_threads
+        return ColumnSubproblem(self.design, h, subset, self.penalty.l2[subset], unit)
+
     def curvature_models(self, batch: Batch) -> list[CurvatureModel]:
         diagonal, rough, exact = super().curvature_models(batch)
-        return [diagonal, exact] if exact.cost < rough.cost + 0.3 else [diagonal, rough, exact]
+        margin = 2.0 if self.quadratic else 0.3
+        return [diagonal, exact] if exact.cost < rough.cost + margin else [diagonal, rough, exact]
 
     def dense_metric(self, w: Array, batch: Batch, exact: bool) -> Metric:
         H, noise = self.line_hessian(w, batch, None, exact)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.linalg import lapack
 
+from ..kernels import cholesky
 from ..kernels.compiler import Array
 
 EPSILON = float(np.finfo(np.float64).eps)
@@ -56,34 +57,33 @@ class CholeskyMetric(Metric):
     needed to factor it, and it is faithful only if its least eigenvalue stands above the noise.
     """
 
-    def __init__(self, H: Array, noise: float, sampling_error: float = 0.0) -> None:
-        size = len(H)
-        self.scale = unit_scale(H)[:, None]
-        jitter = 0.0
+    def __init__(self, H: Array, noise: float) -> None:
+        self.factor, self.scale, jitter = np.empty(H.shape), np.empty(len(H)), 0.0
         while True:
-            scaled = H * self.scale
-            scaled *= self.scale.T
-            scaled.ravel()[:: size + 1] = 1.0 + jitter
-            self.factor, failed = lapack.dpotrf(scaled.T, lower=1, overwrite_a=1, clean=0)
-            self.least = 0.0 if failed else float(lapack.dpocon(self.factor, 1.0, uplo="L")[0])
-            if self.least > noise or not np.isfinite(jitter):
+            self.least = cholesky.factor_scaled(H, jitter, self.factor, self.scale)
+            if self.least > noise or jitter > len(H):
                 break
             jitter = max(10.0 * jitter, 100.0 * noise)
         self.faithful = jitter == 0.0 and self.least > 10.0 * noise
-        self.error = min(sampling_error + noise / max(self.least, noise), 1.0)
+        self.error = noise / max(self.least, noise)
 
     def solve(self, g: Array) -> Array:
-        scaled = g.reshape(len(self.scale), -1) * self.scale
-        return (lapack.dpotrs(self.factor, scaled, lower=1)[0] * self.scale).ravel()
+        if len(g) == len(self.scale):
+            out = np.empty(len(g))
+            cholesky.solve_scaled(self.factor, self.scale, g, 0, out)
+            return out
+        scale = self.scale[:, None]
+        scaled = g.reshape(len(scale), -1) * scale
+        return (lapack.dpotrs(self.factor.T, scaled, lower=1)[0] * scale).ravel()
 
     def root(self) -> Array:
         """Return R with ``RᵀR = H`` and as many rows as its rank."""
-        kept = self.scale[:, 0] > 0.0
-        return np.tril(self.factor).T[kept] * (kept / np.where(kept, self.scale[:, 0], 1.0))
+        kept = self.scale > 0.0
+        return np.triu(self.factor)[kept] * (kept / np.where(kept, self.scale, 1.0))
 
     def null_space(self) -> Array:
         """Return columns that span the directions without curvature."""
-        return np.eye(len(self.scale))[:, self.scale[:, 0] == 0.0]
+        return (np.arange(len(self.scale))[:, None] == np.flatnonzero(self.scale == 0.0)) * 1.0
 
 
 class RankRevealingMetric(Metric):

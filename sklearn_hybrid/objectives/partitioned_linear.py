@@ -21,8 +21,9 @@ from .linear import (
     linear_gap,
     scaled_error,
 )
-from .logistic import SEPARATED_LOSS, CentredDiagonal, centred_classes, null_model
+from .logistic import SEPARATED_LOSS, centred_classes, null_model
 from .metrics import CholeskyMetric, Metric
+from .multinomial import CentredDiagonal
 from .partitioned import PartitionedObjective
 from .partitions import Partitions, Terms
 from .penalties import Penalty

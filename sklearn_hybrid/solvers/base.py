@@ -22,12 +22,16 @@ class NotFiniteError(ValueError):
 
 
 class Point(NamedTuple):
-    """The objective at `w`, estimated from `batch`. The gradient is that of its smooth part."""
+    """The objective at `w`, estimated from `batch`. The gradient is that of its smooth part.
+
+    An `interpolated` point was not evaluated: it lies on a line through two points that were.
+    """
 
     w: Array
     value: float
     gradient: Array
     batch: Batch
+    interpolated: bool = False
 
 
 class Progress(NamedTuple):

@@ -12,9 +12,7 @@ from ..objectives.metrics import Metric
 from .base import Point, Problem
 
 # What any run spends on curvature without evidence: few fits end in fewer passes.
-_OPENING_BUDGET = 4.0
-# Curvature has changed enough to renew when the objective has fallen by this share.
-_MOVED = 0.03
+_OPENING_BUDGET = 5.0
 
 
 class Pace:
@@ -48,16 +46,18 @@ class Pace:
             return _OPENING_BUDGET * self.problem.objective.share(point.batch)
         return min(0.5 * self.remaining(point), 2.0 * self.problem.work)
 
-    def is_stale(self, point: Point, cost: float) -> bool:
-        """Tell whether building the same model again, at `cost`, is worth it."""
+    def is_stale(self, point: Point, cost: float, drift: float = 0.03) -> bool:
+        """Tell whether building the same model again is worth it; see `CurvatureModel`."""
         then = self.built_at
         assert then is not None
         if then is point or (self.problem.objective.quadratic and then.batch is point.batch):
             return False
         since = self.problem.work - self._work_then
-        if then.batch is not point.batch or then.value - point.value > _MOVED * abs(point.value):
+        if then.batch is not point.batch or then.value - point.value > drift * abs(point.value):
             return since >= 0.5 * cost
-        return since >= cost + 2.0 and self.remaining(point) > 2.0 * cost + 3.0
+        # A crude model seldom explains slow progress, so its renewals are ever further apart.
+        wait = cost + 2.0 + min(drift, 1.0) * self._work_then
+        return since >= wait and self.remaining(point) > 2.0 * cost + 3.0
 
 
 class Curvature:
@@ -75,9 +75,7 @@ class Curvature:
         if self._batch is not point.batch:
             objective, self._batch = self.problem.objective, point.batch
             if self.only_diagonal:
-                self._models = [
-                    CurvatureModel(objective.share(point.batch), objective.diagonal_metric)
-                ]
+                self._models = [objective.diagonal_model(point.batch)]
             else:
                 self._models = [
                     m for m in objective.curvature_models(point.batch) if m.cost < math.inf
@@ -119,7 +117,7 @@ class Curvature:
         if (
             self.metric is None
             or level > self.level
-            or self.pace.is_stale(point, models[level].cost)
+            or self.pace.is_stale(point, models[level].cost, models[level].drift)
         ):
             self.build(point, level)
             return True

@@ -61,6 +61,8 @@ def descend(
         elif found := search(problem, step):
             new, length = found
             direction.learn(step.origin, new, length)
+        elif point.interpolated:
+            new = problem.evaluate(point.w)
         elif point.batch is None and (finished or not direction.recover()):
             done, status = done or stopping.check(point, step, stalled=True)[0], "stalled"
 

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from ..kernels.compiler import Array
+from ..objectives.base import Objective
 from .base import Problem, Result, Settings, Solver
 from .curvature import Curvature
 from .deferred import Deferred
@@ -147,15 +148,17 @@ class Hybrid(_Descent):
     curvature : {"auto", "diagonal", "lbfgs"}, default="auto"
         The matrix from which L-BFGS starts: the best that pays for itself, up to a factor of the
         whole Hessian; its diagonal; or a multiple of the identity.
-    memory : int, default=10
-        Number of curvature pairs.
+    memory : int, default=None
+        Number of curvature pairs. None takes as many as cost little beside a pass, or 10 with
+        ``curvature="lbfgs"``.
     monitor : bool, default=False
         Add ``"full_objective"`` to the history: the objective on all the data at every iteration.
         Its cost counts in neither ``"passes"`` nor ``"seconds"``.
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **LBFGS._parameter_constraints,
+        **Solver._parameter_constraints,
+        "memory": [_COUNT, None],
         "initial_batch": [_COUNT, StrOptions({"auto"})],
         "growth": [Interval(Real, 1, None, closed="left")],
         "curvature": [StrOptions({"auto", "diagonal", "lbfgs"})],
@@ -167,7 +170,7 @@ class Hybrid(_Descent):
         initial_batch: int | str = "auto",
         growth: float = 3.0,
         curvature: str = "auto",
-        memory: int = 10,
+        memory: int | None = None,
         monitor: bool = False,
     ) -> None:
         self.initial_batch = initial_batch
@@ -180,14 +183,16 @@ class Hybrid(_Descent):
         return self.curvature == "auto" and problem.penalty.operator is None
 
     def _direction(self, problem: Problem, tol: float) -> Direction:
+        scaled = self.curvature != "lbfgs"
+        memory = self.memory or (problem.objective.memory if scaled else Objective.memory)
         if not self._is_free_to_choose(problem):
-            return _quasi_newton(problem, tol, self.memory, scaled=self.curvature != "lbfgs")
-        best = best_direction(problem, tol, self.memory)
+            return _quasi_newton(problem, tol, memory, scaled)
+        best = best_direction(problem, tol, memory)
         if problem.objective.has_curvature:
             return best
         if problem.penalty.smooth:
-            return Deferred(problem, PlainQuasiNewton(problem, self.memory), best)
-        return Deferred(problem, OrthantQuasiNewton(problem, self.memory, tol), best)
+            return Deferred(problem, PlainQuasiNewton(problem, memory), best)
+        return Deferred(problem, OrthantQuasiNewton(problem, memory, tol), best)
 
     def _auditor(self, problem: Problem, tol: float, direction: Direction) -> Auditor:
         if self._is_free_to_choose(problem) and isinstance(direction, Auditor):

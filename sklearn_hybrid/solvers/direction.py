@@ -1,5 +1,6 @@
 """The part of a descent method that says where to go."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import NamedTuple
@@ -28,6 +29,10 @@ class Step(NamedTuple):
         Whether the path is a line on which the objective is smooth.
     armijo : float
         The share of the first-order decrease that a step must deliver.
+    steep : float
+        A full step that leaves this share of the slope is lengthened.
+    may_estimate : bool
+        Whether the search may end on an interpolated point, though the function is not quadratic.
     """
 
     origin: Point
@@ -37,6 +42,8 @@ class Step(NamedTuple):
     error: float = 1.0
     straight: bool = False
     armijo: float = 1e-4
+    steep: float = math.inf
+    may_estimate: bool = False
 
 
 def along(point: Point, direction: Array, faithful: bool = False, error: float = 1.0) -> Step:

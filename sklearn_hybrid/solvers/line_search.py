@@ -1,7 +1,8 @@
 """Backtracking on the Armijo condition, for every direction.
 
-Where a non-convex function curves downwards, no model of it knows how far to go, so there a full
-step that leaves the slope as steep as it was is lengthened.
+A full step that leaves the slope steep is lengthened: where a non-convex function curves downwards,
+or where the direction asks for it. A line that is a parabola is minimised by interpolation, which
+makes L-BFGS as good as conjugate gradients.
 """
 
 import math
@@ -15,6 +16,8 @@ _ROUNDING = 1e-11
 _MAX_TRIALS = 60
 # Wolfe's curvature condition: a step is too short if it leaves this share of the slope.
 _STEEP = 0.9
+# How far, as a share of the decrease, a function may be from a parabola that stands in for it.
+_MISFIT = 0.03
 
 
 def search(problem: Problem, step: Step) -> tuple[Point, float] | None:
@@ -24,10 +27,12 @@ def search(problem: Problem, step: Step) -> tuple[Point, float] | None:
     for _ in range(_MAX_TRIALS if step.decrement > 0.0 else 0):
         new = problem.evaluate(step.at(length), origin.batch)
         before, after = vectors.slopes(origin.w, origin.gradient, new.w, new.gradient)
-        if objective.quadratic and step.straight and before < min(after, 0.0):
+        if step.straight and before < min(after, 0.0):
             share = before / (before - after)
-            if share < 1e3:
-                return _interpolate(origin, new, share, before), share * length
+            if (objective.quadratic and share < 1e3) or (
+                step.may_estimate and _is_parabolic(new.value - origin.value, before, after)
+            ):
+                return _interpolate(origin, new, share, before, objective.quadratic), share * length
         kinks = 0.0 if penalty.smooth else penalty.change(origin.w, new.w)
         predicted, change = before + kinks, new.value - origin.value
         steep = not objective.convex and after + kinks < _STEEP * predicted
@@ -36,9 +41,16 @@ def search(problem: Problem, step: Step) -> tuple[Point, float] | None:
         if abs(change) <= rounding and not (steep and length < 1.0):
             change = 0.5 * (before + after) + kinks
         if predicted < 0.0 and change <= step.armijo * predicted:
-            if steep and length == 1.0 and origin.batch is None:
-                return _lengthen(problem, step, new)
+            if length < 1.0 or origin.batch is not None:
+                return new, length
+            if steep:
+                return _lengthen(problem, step, new, _STEEP, 4.0)
+            if after < step.steep * before:
+                return _lengthen(problem, step, new, step.steep, 2.0)
             return new, length
+        if origin.interpolated and before < 0.0 and after < -before:
+            # The slopes promise a decrease, so the estimate of the origin's value may be at fault.
+            break
         if before == 0.0 and kinks == 0.0:
             break
         # The minimum of the parabola through what is known, kept away from both ends.
@@ -47,9 +59,11 @@ def search(problem: Problem, step: Step) -> tuple[Point, float] | None:
     return None
 
 
-def _lengthen(problem: Problem, step: Step, best: Point) -> tuple[Point, float]:
+def _lengthen(
+    problem: Problem, step: Step, best: Point, steep: float, factor: float
+) -> tuple[Point, float]:
     # The factor grows too, so an unbounded function reaches the end of float64 in 45 trials.
-    length, factor = 1.0, 4.0
+    length = 1.0
     for _ in range(_MAX_TRIALS):
         w = problem.penalty.project(step.at(factor * length))
         new = problem.evaluate(w)
@@ -58,12 +72,19 @@ def _lengthen(problem: Problem, step: Step, best: Point) -> tuple[Point, float]:
         before, after = vectors.slopes(best.w, step.origin.gradient, w, new.gradient)
         kinks = problem.penalty.change(best.w, w)
         best, length, factor = new, factor * length, 2.0 * factor
-        if not after + kinks < _STEEP * (before + kinks):
+        if not after + kinks < steep * (before + kinks):
             break
     return best, length
 
 
-def _interpolate(origin: Point, far: Point, share: float, slope: float) -> Point:
+def _is_parabolic(change: float, before: float, after: float) -> bool:
+    """Tell whether a line is so near a parabola that its minimum, if elsewhere, can be trusted."""
+    share = before / (before - after)
+    misfit = abs(change - 0.5 * (before + after))
+    return abs(share - 1.0) > 0.05 and misfit <= -_MISFIT * before * min(share, 1.0 / share / share)
+
+
+def _interpolate(origin: Point, far: Point, share: float, slope: float, exact: bool) -> Point:
     # A quadratic's gradient is linear along the line, so its exact minimum needs no other pass.
     if abs(share - 1.0) < 1e-3:
         return far
@@ -72,4 +93,5 @@ def _interpolate(origin: Point, far: Point, share: float, slope: float) -> Point
         max(origin.value + 0.5 * share * slope, 0.0),
         vectors.blend(1.0 - share, origin.gradient, share, far.gradient),
         origin.batch,
+        not exact,
     )

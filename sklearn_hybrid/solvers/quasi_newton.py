@@ -14,6 +14,8 @@ from .pairs import Pairs
 _QUADRATIC_MEMORY = 2
 # Relative to w. A round share would land on round points such as 0, which are often stationary.
 _FIRST_STEP = 0.618
+# On a loss that decays exponentially a Newton step leaves 1/e of the slope, and is far too short.
+_NEWTON_STEEP = 0.25
 
 
 class PlainQuasiNewton(Direction):
@@ -56,10 +58,8 @@ class QuasiNewton(PlainQuasiNewton, Auditor):
 
     def propose(self, point: Point) -> Step:
         curvature = self.curvature
-        built = curvature.update(point)
-        if built and (
-            curvature.models(point)[curvature.level].full or self.problem.objective.quadratic
-        ):
+        # A fresh model knows better than old pairs, unless it is only a diagonal.
+        if curvature.update(point) and (curvature.level or self.problem.objective.quadratic):
             self.pairs.clear()
         return self._step(point)
 
@@ -70,9 +70,16 @@ class QuasiNewton(PlainQuasiNewton, Auditor):
         gamma = 1.0 if current and metric.faithful else self.pairs.gamma(metric.solve)
         direction = self.pairs.direction(point.gradient, metric.solve, gamma)
         error = metric.error if metric.faithful else 1.0
-        return along(
+        step = along(
             point, direction, current and metric.faithful, error if current else max(error, 0.5)
         )
+        objective = self.problem.objective
+        if point.batch is not None or objective.quadratic or not objective.convex:
+            return step
+        if current and self.curvature.level:
+            return step._replace(steep=_NEWTON_STEEP)
+        far = step.decrement > self.curvature.pace.tol * objective.gap_unit(point.value)
+        return step._replace(may_estimate=far and not metric.faithful)
 
     def learn(self, old: Point, new: Point, length: float) -> None:
         self.pairs.add(old, new)

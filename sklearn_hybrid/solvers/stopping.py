@@ -78,6 +78,8 @@ class Stopping:
         decrement = max(step.decrement, 0.0) / unit
         self.gap = (_NEWTON_MARGIN if step.faithful else self._margin) * decrement
         # Near a loss of zero the decrement stays a fixed share of it, and only a bound can help.
+        if point.interpolated:
+            return False, None
         if decrement > self.tol and not stalled and unit > 1e-5 * objective.null_value:
             return False, None
         bound = objective.gap_bound(point.w, point.value, point.gradient) / unit

@@ -1,17 +1,17 @@
 """Proximal Newton directions on a working set, for L1 and bounds.
 
-The working set has the free coordinates and the others that most want to move. The quadratic model
-on it is solved exactly, so zeros are exact and correlated columns do no harm.
+The working set has the free coordinates and the others that most want to move. The objective gives a
+quadratic model on it, whose minimum has exact zeros.
 """
 
 import math
 
 import numpy as np
-from scipy.linalg import lapack
 
-from ..kernels import quadratic, separable
+from ..kernels import separable
 from ..kernels.compiler import Array
 from ..kernels.separable import Separable
+from ..objectives.subproblems import Subproblem
 from .base import Point, Problem
 from .curvature import Pace
 from .direction import Auditor, Direction, Step, towards
@@ -20,35 +20,14 @@ from .direction import Auditor, Direction, Step, towards
 _LEAST_ROOM = 16
 # The set is filled up with likely candidates while its Hessian costs fewer passes than this.
 _CHEAP = 3.0
+# More violators are admitted while they raise the cost by no more than this factor.
+_GENEROUS = 1.6
 # Beyond this many passes, and the work so far, a Hessian is left for the fallback direction.
 _DEAR = 30.0
 # The set is chosen again when the outside's squared slopes exceed this share of the inside's.
 _OUTSIDE = 0.2
-
-
-def minimize_quadratic(H: Array, w: Array, g: Array, terms: Separable, thorough: bool) -> bool:
-    """Move `w` to the minimum of the model, updating its gradient `g`; return whether exactly.
-
-    Coordinate descent finds the free coordinates. When it has cost as much as a factorisation,
-    Newton steps on them take over. Unless `thorough`, a large problem ends when descent slows.
-    """
-    overall = 0.0
-    for _ in range(100):
-        size = np.count_nonzero(w)
-        budget = 5e4 + size**2 * (size / 30 + 20)
-        gain, total = quadratic.coordinate_descent(terms, H, w, g, 1e-4, budget)
-        overall += total
-        if not thorough and gain <= 1e-4 * total and budget > 1e6:
-            return False
-        free, block = quadratic.free_block(terms, H, w)
-        if len(free):
-            factor, failed = lapack.dpotrf(block.T, lower=1, overwrite_a=1, clean=0)
-            if failed:
-                return False
-            quadratic.active_set_steps(terms, H, w, g, free, factor.T)
-        if quadratic.coordinate_descent(terms, H, w, g, 0.0, 0.0)[0] <= 1e-14 * overall:
-            return True
-    return False
+# The share of its gain that a subproblem may leave: while the set is incomplete, and after.
+_LOOSE, _TIGHT = 1e-2, 1e-4
 
 
 class WorkingSet(Auditor):
@@ -60,7 +39,8 @@ class WorkingSet(Auditor):
         self.pace = Pace(problem, tol)
         self.chosen: Array | None = None
         self._scaling: Array | None = None
-        self._H, self._cost, self._noise = np.empty((0, 0)), 0.0, 0.0
+        self._model: Subproblem | None = None
+        self._cost = 0.0
         self._fell_back = self._renew = False
 
     def _rank(self, point: Point) -> tuple[Array, int, int]:
@@ -71,31 +51,37 @@ class WorkingSet(Auditor):
         counts = separable.priorities(terms, point.w, point.gradient, self._scaling, priority)
         return priority, counts[0], counts[1]
 
-    def _choose(self, point: Point, priority: Array, size: int, exact: bool) -> tuple[Array, float]:
-        """Return at least `size` coordinates, and the cost of their Hessian."""
+    def _choose(self, point: Point, exact: bool, all_violators: bool) -> tuple[Array, float]:
+        """Return a working set, and the cost of its model."""
         objective, share = self.problem.objective, self.problem.objective.share(point.batch)
-        best = None
-        while True:
-            if size >= 0.8 * len(priority):
-                chosen = np.arange(len(priority))
-            else:
-                chosen = np.sort(np.argpartition(priority, -size)[-size:])
-            cost = objective.hessian_cost(chosen, point.batch, exact)
-            if best is not None and cost > _CHEAP * share:
-                return best
-            best, size = (chosen, cost), 2 * size
-            if len(chosen) == len(priority) or 2.0 * cost > _CHEAP * share:
-                return best
+        priority, n_free, n_violators = self._rank(point)
+        n_params, wanted = len(priority), n_free + n_violators + _LEAST_ROOM
+        size = min(wanted + n_free // 8, 2 * n_free + _LEAST_ROOM) if not all_violators else wanted
+        most = min(max(2 * wanted, 2048), n_params)
+        ranked = np.argpartition(priority, -most)[-most:]
+        ranked = ranked[np.argsort(-priority[ranked])]
+
+        def first(size: int) -> tuple[Array, float]:
+            chosen = np.arange(n_params) if size >= 0.8 * n_params else np.sort(ranked[:size])
+            return chosen, objective.subproblem_cost(chosen, point.batch, exact)
+
+        if n_params <= most and (whole := first(n_params))[1] <= _CHEAP * share:
+            return whole
+        best = first(size)
+        worthwhile = max(_CHEAP * share, _GENEROUS * best[1])
+        while len(best[0]) < most:
+            larger = first(2 * size)
+            if larger[1] > (worthwhile if size < wanted else _CHEAP * share):
+                break
+            best, size = larger, 2 * size
+        return best
 
     def _build(self, point: Point, chosen: Array, cost: float) -> None:
         problem = self.problem
         problem.charge(point.batch, cost)
-        H, self._noise = problem.objective.hessian(point.w, point.batch, chosen, self.exact)
-        diagonal = np.abs(H.diagonal() + problem.penalty.l2[chosen])
-        # The raised diagonal keeps the rounded matrix positive definite.
-        raised = diagonal * (1.0 + self._noise * (10.0 + math.sqrt(len(H))))
-        np.fill_diagonal(H, np.where(diagonal > 1e-290, raised, 1.0))
-        self.chosen, self._H, self._cost, self._renew = chosen, H, cost, False
+        self._model = None  # frees the old one first
+        self._model = problem.objective.subproblem(point.w, point.batch, chosen, self.exact)
+        self.chosen, self._cost, self._renew = chosen, cost, False
         self._terms = Separable(*(array[chosen] for array in problem.penalty.terms))
         self.pace.restart(point)
 
@@ -131,29 +117,25 @@ class WorkingSet(Auditor):
         if self.problem.objective.hessian_cost(np.arange(1), point.batch, False) == math.inf:
             self._fell_back = True
         elif self._is_due(point):
-            priority, n_free, n_violators = self._rank(point)
-            size = n_free + min(n_violators + n_free // 8, n_free) + _LEAST_ROOM
-            chosen, cost = self._choose(point, priority, size, self.exact)
+            chosen, cost = self._choose(point, self.exact, all_violators=False)
             self._fell_back = cost > max(_DEAR, self.problem.work * (0.5 if self._fell_back else 1))
             if not self._fell_back:
                 self._build(point, chosen, cost)
-        return self.fallback.propose(point) if self._fell_back else self._solve(point, self.newton)
+        return self.fallback.propose(point) if self._fell_back else self._solve(point)
 
-    def _solve(self, point: Point, thorough: bool) -> Step:
-        chosen, objective = self.chosen, self.problem.objective
-        start, g_start = point.w[chosen], point.gradient[chosen]
-        w, g = start.copy(), g_start.copy()
-        solved = minimize_quadratic(self._H, w, g, self._terms, thorough)
-        change = 0.5 * float((g_start + g) @ (w - start)) + separable.l1_change(
-            self._terms.l1, start, w
-        )
+    def _solve(self, point: Point) -> Step:
+        chosen, model, objective = self.chosen, self._model, self.problem.objective
+        assert chosen is not None and model is not None
+        outside = 0.0 if len(chosen) == len(point.w) else self._slopes(point)[1]
+        accuracy = 0.0 if self.exact else _LOOSE if outside else _TIGHT
+        found = model.minimize(self._terms, point.w[chosen], point.gradient[chosen], accuracy)
+        self.problem.work += found.cost
         target = point.w.copy()
-        target[chosen] = w
-        outside = 0.0 if len(w) == len(target) else self._slopes(point)[1]
-        step = towards(self.problem, point, target, 0.5 * outside - change)
-        if not solved or outside:
+        target[chosen] = found.w
+        step = towards(self.problem, point, target, 0.5 * outside + found.decrease)
+        if not found.exact or outside:
             return step
-        faithful = self._noise < 1e-10 and self.exact and self._is_current(point)
+        faithful = model.noise < 1e-10 and self.exact and self._is_current(point)
         return step._replace(
             faithful=faithful, error=1e-3 if faithful and objective.quadratic else 0.5
         )
@@ -163,10 +145,10 @@ class WorkingSet(Auditor):
             self.fallback.learn(old, new, length)
             return
         self.pace.learn(old, new)
-        if not (self.newton or (self.exact and self.problem.objective.quadratic)):
+        if self._model and not (self.newton or (self.exact and self.problem.objective.quadratic)):
             chosen = self.chosen
             s, y = new.w[chosen] - old.w[chosen], new.gradient[chosen] - old.gradient[chosen]
-            quadratic.secant_update(self._H, s, y)
+            self._model.learn(s, y)
 
     def recover(self) -> bool:
         if self._fell_back:
@@ -175,19 +157,15 @@ class WorkingSet(Auditor):
         self.exact = self._renew = True
         return not spent
 
-    def _everything_that_moves(self, point: Point) -> tuple[Array, float]:
-        priority, n_free, n_violators = self._rank(point)
-        return self._choose(point, priority, n_free + n_violators + _LEAST_ROOM, True)
-
     def audit_cost(self, point: Point) -> float:
         objective = self.problem.objective
         if self.problem.penalty.operator or math.isinf(
             objective.hessian_cost(np.arange(1), None, True)
         ):
             return math.inf
-        return self._everything_that_moves(point)[1]
+        return self._choose(point, True, all_violators=True)[1]
 
     def audit(self, point: Point) -> Step:
         self.exact, self._fell_back = True, False
-        self._build(point, *self._everything_that_moves(point))
-        return self._solve(point, thorough=True)
+        self._build(point, *self._choose(point, True, all_violators=True))
+        return self._solve(point)

@@ -1,0 +1,94 @@
+"""Coordinate descent on a few sparse columns, whose Gram matrix would be too dear to form.
+
+The quadratic is ``g·δ + (|V δ|² - (means·δ)² + Σ l2 δ²) / 2`` in the change δ of the parameters.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .compiler import Array, helper, kernel
+from .rows import centred_entry, index, row_span
+from .separable import is_smooth_at, shrink, smooth_piece
+
+
+class SparseColumns(NamedTuple):
+    values: Array
+    rows: Array  # unsigned
+    starts: Array
+    means: Array
+    l2: Array
+    diagonal: Array
+
+
+@kernel
+def copy_columns(
+    X: Any, h: Array, first: int, last: int, places: Array, cursors: Array, V: Any
+) -> None:
+    """Append ``√h_i x_ij`` to column ``places[j]`` of `V`, at its cursor, unless that is -1."""
+    found, values = np.empty(len(cursors) + 1, np.uint32), np.empty(len(cursors) + 1)
+    for i in range(first, last):
+        count, root = 0, math.sqrt(h[i])
+        for position in range(*row_span(X, i)):
+            j, x = centred_entry(X, i, position)
+            found[index(count)], values[index(count)] = places[j], x
+            count += places[j] >= 0
+        for k in range(count):
+            end = index(cursors[found[k]])
+            V.rows[end], V.values[end] = i, root * values[k]
+            cursors[found[k]] += 1
+
+
+@helper
+def _dot(V: Any, j: int, u: Array) -> float:
+    total = 0.0
+    for position in range(index(V.starts[j]), index(V.starts[j + 1])):
+        total += V.values[position] * u[V.rows[position]]
+    return total
+
+
+@kernel
+def measure_columns(V: Any, unit: Array, first: int, last: int) -> None:
+    """Fill the `means`, which are the products with `unit`, and the `diagonal`."""
+    for j in range(first, last):
+        squares = 0.0
+        for position in range(index(V.starts[j]), index(V.starts[j + 1])):
+            squares += V.values[position] ** 2
+        V.means[j] = _dot(V, j, unit)
+        diagonal = max(squares - V.means[j] ** 2, 1e-12 * squares) + V.l2[j]
+        V.diagonal[j] = diagonal if diagonal > 1e-290 else 1.0
+
+
+@helper
+def _set(V: Any, w: Array, u: Array, j: int, value: float) -> None:
+    change, w[j] = value - w[j], value
+    for position in range(index(V.starts[j]), index(V.starts[j + 1])):
+        u[V.rows[position]] += change * V.values[position]
+    u[-1] += change * V.means[j]
+
+
+@kernel
+def sweep_columns(
+    V: Any, terms: Any, start: Array, g: Array, w: Array, u: Array, only_free: bool
+) -> float:
+    """Move each coordinate of `w` once; return the gain. `u` is ``V δ``, then ``means·δ``."""
+    gain = 0.0
+    for j in range(len(w)):
+        if only_free and not is_smooth_at(terms, j, w[j]):
+            continue
+        slope = g[j] + _dot(V, j, u) - V.means[j] * u[-1] + V.l2[j] * (w[j] - start[j])
+        value = shrink(terms, j, w[j] - slope / V.diagonal[j], 1.0 / V.diagonal[j])
+        if value != w[j]:
+            gain += 0.5 * V.diagonal[j] * (value - w[j]) ** 2
+            _set(V, w, u, j, value)
+    return gain
+
+
+@kernel
+def move_columns(V: Any, terms: Any, target: Array, w: Array, u: Array) -> None:
+    """Move the free coordinates of `w` to `target`, each up to its first kink or bound."""
+    for j in range(len(w)):
+        if is_smooth_at(terms, j, w[j]):
+            low, high = smooth_piece(terms, j, w[j])
+            _set(V, w, u, j, min(max(target[j], low), high))

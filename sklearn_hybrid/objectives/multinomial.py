@@ -1,0 +1,204 @@
+"""The curvature of the logistic loss for three classes or more.
+
+Adding one vector to every class changes no probability, so the optimum sums to zero over the
+classes, and every metric keeps its steps there.
+"""
+
+import functools
+import itertools
+import math
+from typing import Any
+
+import numpy as np
+
+from ..kernels.cholesky import solve_scaled
+from ..kernels.compiler import Array
+from ..kernels.losses import SoftmaxForm
+from ..kernels.probabilities import LEAST_PROBABILITY
+from ..kernels.threads import part_count, run_slices
+from .base import Batch, CurvatureModel, Objective
+from .linear import MAX_DENSE_SIZE, NOISE, OVERHEAD_SECONDS, factor_hessian, factor_seconds
+from .logistic import LogisticObjective
+from .metrics import CholeskyMetric, Metric
+
+# A class's block only preconditions, so it draws this share of the usual sample.
+_BLOCK_SAMPLE = 0.4
+
+
+class _ClassBlocks(Metric):
+    """A block for each class, or one that they share in proportion to `shares`."""
+
+    def __init__(self, blocks: list[CholeskyMetric], shares: Array, n_threads: int) -> None:
+        self.blocks, width = blocks, len(shares)
+        self.mixing = (np.eye(width) - 1.0 / width) / np.sqrt(shares)
+        self.n_parts = part_count(n_threads, 3e-10 * len(blocks) * blocks[0].factor.size)
+
+    def solve(self, g: Array) -> Array:
+        width = len(self.mixing)
+        g = (g.reshape(-1, width) @ self.mixing).ravel()
+        if len(self.blocks) == 1:
+            out = self.blocks[0].solve(g)
+        else:
+            out = np.empty(len(g))
+
+            def task(first: int, last: int) -> None:
+                for k in range(first, last):
+                    solve_scaled(self.blocks[k].factor, self.blocks[k].scale, g, k, out)
+
+            run_slices(task, width, self.n_parts)
+        return (out.reshape(-1, width) @ self.mixing.T).ravel()
+
+
+class CentredDiagonal(Metric):
+    """A diagonal, restricted to parameters that sum to zero over the classes."""
+
+    def __init__(self, diagonal: Array) -> None:
+        self.inverse = 1.0 / diagonal
+        self.shares = self.inverse / self.inverse.sum(axis=1, keepdims=True)
+        self.ones = np.ones(diagonal.shape[1])
+
+    def solve(self, g: Array) -> Array:
+        step = g.reshape(self.inverse.shape) * self.inverse
+        step -= (step @ self.ones)[:, None] * self.shares
+        return step.ravel()
+
+
+class MultinomialObjective(LogisticObjective):
+    """Row i adds ``(diag(p_i) - p_i p_iᵀ) ⊗ x_i x_iᵀ`` to the Hessian."""
+
+    _probabilities: tuple[Array, Batch, Array] | None = None
+
+    def probabilities(self, w: Array, batch: Batch) -> tuple[Array, Array]:
+        """Return the class probabilities and the weights of the rows of `batch`."""
+        chosen = slice(None) if batch is None else batch
+        known = self._probabilities
+        if known is None or known[0] is not w or known[1] is not batch:
+            P = self.residuals(w, batch).reshape(-1, self.width)[chosen] * (1.0 - LEAST_PROBABILITY)
+            P[np.arange(len(P)), self.labels[chosen]] += 1.0
+            known = self._probabilities = (w, batch, P)
+        return known[2], self.weights[chosen]
+
+    def intercept_curvature(self, w: Array) -> Array:
+        return self._class_curvature(w, None)
+
+    def _class_curvature(self, w: Array, batch: Batch) -> Array:
+        P, weights = self.probabilities(w, batch)
+        return weights @ (P * (1.0 - P))
+
+    def _class_shares(self, w: Array, batch: Batch) -> Array:
+        classes = self._class_curvature(w, batch)
+        return np.maximum(classes / (classes.sum() or 1.0), 1e-6)
+
+    def _by_class(self, diagonal: Array, w: Array, batch: Batch) -> Array:
+        return self.positive(np.outer(diagonal, self._class_shares(w, batch)).ravel())
+
+    def scaling(self, w: Array, batch: Batch) -> Array:
+        return self._by_class(self.line_diagonal(w, batch), w, batch)
+
+    def hessian_product(self, w: Array, batch: Batch, v: Array) -> Array:
+        P, _ = self.probabilities(w, batch)
+        if batch is not None:
+            P, own = np.empty((self.n_examples, self.width)), P
+            P[batch] = own
+        return self.design.sweep(SoftmaxForm(P.ravel(), self.weights), v, self.width, batch)[1]
+
+    def _pairs(self, subset: Array | None) -> list[tuple[Array, Array]]:
+        """Return, for each class, its positions in `subset` and their lines."""
+        chosen = np.arange(self.n_params) if subset is None else subset
+        places = [np.flatnonzero(chosen % self.width == k) for k in range(self.width)]
+        return [(place, chosen[place] // self.width) for place in places]
+
+    def _pair_draws(self, lines: Array | None, batch: Batch) -> float:
+        # A class's block sums its pairs, so each pair needs only a share of the usual sample.
+        draws = self.sample_size(lines, batch, math.comb(self.width, 2))
+        return draws if draws >= self.n_examples * self.share(batch) else 2.0 * draws / self.width
+
+    def hessian_cost(self, subset: Array | None, batch: Batch, exact: bool) -> float:
+        size = self.n_params if subset is None else len(subset)
+        if size > MAX_DENSE_SIZE:
+            return math.inf
+        lines, n_rows = self._lines(subset), self.n_examples * self.share(batch)
+        if lines is not None:
+            lines = lines[:: max(1, len(lines) * self.width // (2 * size))]
+        draws = n_rows if exact else self._pair_draws(lines, batch)
+        pair = self.gram_seconds(draws, lines, exact) + OVERHEAD_SECONDS + 1e-8 * n_rows
+        return (math.comb(self.width, 2) * pair + 1.5 * factor_seconds(size)) / self.pass_seconds
+
+    def hessian(
+        self, w: Array, batch: Batch, subset: Array | None, exact: bool
+    ) -> tuple[Array, float]:
+        # diag(p) - p pᵀ = Σ_{a<b} p_a p_b (e_a - e_b)(e_a - e_b)ᵀ: a Gram matrix for each pair.
+        P, weights = self.probabilities(w, batch)
+        P, classes = np.ascontiguousarray(P.T), self._pairs(subset)
+        size = self.n_params if subset is None else len(subset)
+        H = np.zeros((size, size))
+        for a, b in itertools.combinations(range(self.width), 2):
+            lines = None if subset is None else np.union1d(classes[a][1], classes[b][1])
+            draws = math.inf if exact else self._pair_draws(lines, batch)
+            G = self.weighted_gram(weights * P[a] * P[b], batch, lines, exact, draws)
+            for k, m in itertools.product((a, b), repeat=2):
+                if lines is None:
+                    H[k :: self.width, m :: self.width] += G if k == m else -G
+                else:
+                    block = G[np.ix_(*(np.searchsorted(lines, classes[c][1]) for c in (k, m)))]
+                    H[np.ix_(classes[k][0], classes[m][0])] += block if k == m else -block
+        return H, NOISE[not (exact or self.design.is_sparse)]
+
+    def diagonal_metric(self, w: Array, batch: Batch) -> Metric:
+        diagonal = self.damped(self.line_diagonal(w, batch), w, batch)
+        return CentredDiagonal(self._by_class(diagonal, w, batch).reshape(-1, self.width))
+
+    def _block_draws(self, batch: Batch, n_blocks: int) -> float:
+        draws = self.sample_size(None, batch, n_blocks)
+        return draws if draws >= self.n_examples * self.share(batch) else _BLOCK_SAMPLE * draws
+
+    def curvature_models(self, batch: Batch) -> list[CurvatureModel]:
+        diagonal, rough, exact = Objective.curvature_models(self, batch)
+        size, models = self.design.n_lines, [diagonal]
+        for n_blocks, drift in ((1, 1.0), (self.width, 0.2)):
+            if n_blocks * size**2 <= MAX_DENSE_SIZE**2:
+                gram = self.gram_seconds(self._block_draws(batch, n_blocks), None, False)
+                seconds = n_blocks * (gram + factor_seconds(size) + OVERHEAD_SECONDS)
+                build = functools.partial(self._block_metric, shared=n_blocks == 1)
+                models.append(CurvatureModel(seconds / self.pass_seconds, build, drift=drift))
+        return [*models, exact] if exact.cost < rough.cost + 1.0 else [*models, rough, exact]
+
+    def _block_metric(self, w: Array, batch: Batch, shared: bool) -> Metric:
+        """Keep each class's diagonal block of the Hessian or, if `shared`, their mean."""
+        P, weights = self.probabilities(w, batch)
+        if shared:
+            h = self.row_curvature(w, batch)
+            variances = (h if batch is None else h[batch])[None] / self.width
+            shares = self._class_shares(w, batch) * self.width
+        else:
+            variances = np.multiply(P.T * (1.0 - P.T), weights, order="C")
+            shares = np.ones(self.width)
+        draws, size = self._block_draws(batch, len(variances)), self.design.n_lines
+        grams: list[Any] = [self.weighted_gram(h, batch, None, False, draws) for h in variances]
+
+        def factor(first: int, last: int) -> None:
+            for k in range(first, last):
+                self.positive(grams[k].ravel()[:: size + 1], self.width)
+                grams[k] = CholeskyMetric(grams[k], NOISE[True])
+
+        n_parts = min(part_count(self.n_threads, factor_seconds(size)), len(grams))
+        run_slices(factor, len(grams), n_parts)
+        return _ClassBlocks(grams, shares, self.n_threads)
+
+    def dense_metric(self, w: Array, batch: Batch, exact: bool) -> Metric:
+        H, noise = self.hessian(w, batch, None, exact)
+        width, l2 = self.width, self.penalty.l2
+        # Shifting all classes alike is given curvature; the gradient is zero there.
+        shift = H.diagonal().reshape(-1, width).mean(axis=1) / width
+        lines = np.arange(len(shift))
+        H.reshape(len(shift), width, len(shift), width)[lines, :, lines, :] += shift[:, None, None]
+
+        def product(V: Array) -> Array:
+            loss = np.array([self.hessian_product(w, batch, v.copy()) for v in V.T]).T
+            sums = V.reshape(len(shift), width, -1).sum(axis=1) * shift[:, None]
+            return loss / self.share(batch) + l2[:, None] * V + np.repeat(sums, width, axis=0)
+
+        offsets = np.zeros((len(shift), width))
+        if self.design.intercept:
+            offsets[:-1] = np.outer(self.design.center**2, H.diagonal()[-width:])
+        return factor_hessian(H, l2, noise, offsets.ravel(), product if exact else None)

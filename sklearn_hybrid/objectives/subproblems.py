@@ -1,0 +1,68 @@
+"""Quadratic models of an objective on a working set, minimised with L1 terms and bounds."""
+
+import math
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import numpy as np
+
+from ..kernels import quadratic, separable
+from ..kernels.compiler import Array
+from ..kernels.separable import Separable
+
+
+class Minimum(NamedTuple):
+    w: Array
+    decrease: float
+    exact: bool
+    cost: float = 0.0  # in passes
+
+
+class Subproblem(ABC):
+    """`noise` is the rounding error of the model's entries, relative to its diagonal."""
+
+    noise = 1.0
+
+    @abstractmethod
+    def minimize(self, terms: Separable, start: Array, g: Array, accuracy: float) -> Minimum:
+        """Go from `start`, where the gradient is `g`, until `accuracy` of the gain is left."""
+
+    def learn(self, s: Array, y: Array) -> None:  # noqa: B027
+        """Take note of a step and of its change of the gradient."""
+
+
+class DenseSubproblem(Subproblem):
+    """Has the Hessian itself, so correlated columns do no harm. Takes `H` over."""
+
+    def __init__(self, H: Array, noise: float, l2: Array) -> None:
+        diagonal = np.abs(H.diagonal() + l2)
+        # The raised diagonal keeps the rounded matrix positive definite.
+        raised = diagonal * (1.0 + noise * (10.0 + math.sqrt(len(H))))
+        H.flat[:: len(H) + 1] = np.where(diagonal > 1e-290, raised, 1.0)
+        self.H, self.noise = H, noise
+
+    def minimize(self, terms: Separable, start: Array, g: Array, accuracy: float) -> Minimum:
+        # Coordinate descent finds the free coordinates. When it has cost as much as a
+        # factorisation, Newton steps on them take over.
+        H, w, slope = self.H, start.copy(), g.copy()
+        overall, exact = 0.0, False
+        for _ in range(100):
+            size = np.count_nonzero(w)
+            budget = 2e4 + size**2 * (size / 30 + 10)
+            gain, total = quadratic.coordinate_descent(
+                terms, H, w, slope, max(0.03 * accuracy, 1e-4 * (budget < 1e6)), budget
+            )
+            overall += total
+            if gain <= 0.03 * accuracy * overall and (budget > 1e6 or accuracy > 1e-3):
+                break
+            if not quadratic.active_set_steps(terms, H, w, slope):
+                break
+            gain = quadratic.coordinate_descent(terms, H, w, slope, 0.0, 0.0)[0]
+            rounding = 1e-28 * float(H.diagonal() @ (w * w))
+            if exact := gain <= 1e-14 * overall + rounding:
+                break
+        change = 0.5 * float((g + slope) @ (w - start)) + separable.l1_change(terms.l1, start, w)
+        return Minimum(w, -change, exact)
+
+    def learn(self, s: Array, y: Array) -> None:
+        quadratic.secant_update(self.H, s, y)
