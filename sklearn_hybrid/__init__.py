@@ -3,9 +3,11 @@
 from . import metrics, operators, scorers, solvers
 from .estimators.chain_crf import ChainCRF
 from .estimators.l1_map import L1MAPRegressor
+from .estimators.l1_map_cv import L1MAPRegressorCV
 from .estimators.lattice_crf import LatticeCRF
 from .estimators.linear_regression import HybridLinearRegression
 from .estimators.logistic import HybridLogisticRegression
+from .estimators.logistic_cv import HybridLogisticRegressionCV
 from .images import minimize_energy
 from .inference import CoefficientTable, standard_errors
 from .optimize import minimize
@@ -22,7 +24,9 @@ __all__ = [
     "ConvergenceDisplay",
     "HybridLinearRegression",
     "HybridLogisticRegression",
+    "HybridLogisticRegressionCV",
     "L1MAPRegressor",
+    "L1MAPRegressorCV",
     "LatticeCRF",
     "WindowFeatures",
     "encode_sequences",

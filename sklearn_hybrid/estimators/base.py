@@ -137,7 +137,7 @@ class SolverEstimator(Watchable, BaseEstimator):
 
     def _report(self, results: Sequence[Result], complaint: str | None = None) -> None:
         """Set `history_`, and give at most one warning: `complaint`, or how far off a run ended."""
-        self.history_ = results[-1].history
+        self.history_ = results[-1].history if results else {}
         short = [result for result in results if result.status in ("max_iter", "stalled")]
         if short and complaint is None:
             worst = max(short, key=lambda result: result.gap)

@@ -28,7 +28,7 @@ from .linear_model import Coordinates, LinearModel
 # Up to this many rows, their inner products cost less than the passes that they save.
 _ROW_SPACE_ROWS = 1000
 # The intercept of a class without weight, whose true value is minus infinity.
-_ABSENT = -1e6
+ABSENT = -1e6
 
 SEPARATED = (
     "The classes are perfectly separable by unpenalised features, so the likelihood has no "
@@ -96,7 +96,7 @@ class LogisticProblem:
     def with_absent(self, coef: Array, intercept: Array) -> tuple[Array, Array]:
         """Spread a row for each present class over all classes."""
         all_coef = np.zeros((len(self.present), coef.shape[1]))
-        all_intercept = np.full(len(self.present), _ABSENT)
+        all_intercept = np.full(len(self.present), ABSENT)
         all_coef[self.present], all_intercept[self.present] = coef, intercept
         if len(self.present) == 2:
             return np.diff(all_coef, axis=0), np.diff(all_intercept)

@@ -25,6 +25,7 @@ class RegressionData(NamedTuple):
     targets: Array  # (n_rows, n_targets)
     weights: Array
     flat: bool  # whether y was one-dimensional
+    gram: Array | None = None  # of the design with these weights, if it is known
 
     def minus(self, origin: Array) -> "RegressionData":
         """Return the data with ``X @ origin.T`` taken off the targets."""
@@ -34,7 +35,10 @@ class RegressionData(NamedTuple):
         self, design: Design, group: slice, standardised: tuple[Array, ...], penalty: Penalty
     ) -> LeastSquares:
         """`standardised` is what `standardise` makes of the targets in `group`."""
-        return LeastSquares(design, standardised[0], self.weights, penalty)
+        objective = LeastSquares(design, standardised[0], self.weights, penalty)
+        if self.gram is not None and design is self.design:
+            objective.set_gram(self.gram)
+        return objective
 
 
 class Solution(NamedTuple):

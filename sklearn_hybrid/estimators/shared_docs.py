@@ -33,6 +33,9 @@ tol : float, default=1e-6
     The largest relative gap ``(f - f*) / f*`` between the objective and its optimum.
 """
     + _RUN_PARAMETERS,
+    "cv": """\
+cv : int, splitter or iterable, default=None
+    The folds, as in `sklearn.model_selection.check_cv`; five by default.""",
     "run_parameters": _RUN_PARAMETERS,
     "warm_start": """\
 warm_start : bool, default=False

@@ -19,9 +19,9 @@ _dpotrf = types.ExternalFunction("sklearn_hybrid_dpotrf", types.void(*[types.uin
 _LOWER = np.array([ord("L")], np.uint8)
 
 
-@helper
+@kernel
 def factor_in_place(R: Array) -> bool:
-    """Replace the upper triangle of a matrix by its factor; false if it is not positive definite."""
+    """Replace a matrix's upper triangle by its factor; false unless it is positive definite."""
     numbers = np.empty(2, np.int32)
     numbers[0] = len(R)
     size = np.uintp(numbers.ctypes.data)

@@ -9,17 +9,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .compiler import Array, helper, kernel
-from .rows import centred_entry, index, row_span
+from .products import add_sparse_row, sparse_dot
+from .rows import SparseRows, centred_entry, index, row_span
 from .separable import is_smooth_at, shrink, smooth_piece
 
 
 class SparseColumns(NamedTuple):
-    values: Array
-    rows: Array  # unsigned
-    starts: Array
+    lines: SparseRows  # the transpose of V
     means: Array
     l2: Array
     diagonal: Array
+    order: Array  # of a sweep
 
 
 @kernel
@@ -36,16 +36,8 @@ def copy_columns(
             count += places[j] >= 0
         for k in range(count):
             end = index(cursors[found[k]])
-            V.rows[end], V.values[end] = i, root * values[k]
+            V.lines.indices[end], V.lines.values[end] = i, root * values[k]
             cursors[found[k]] += 1
-
-
-@helper
-def _dot(V: Any, j: int, u: Array) -> float:
-    total = 0.0
-    for position in range(index(V.starts[j]), index(V.starts[j + 1])):
-        total += V.values[position] * u[V.rows[position]]
-    return total
 
 
 @kernel
@@ -53,18 +45,17 @@ def measure_columns(V: Any, unit: Array, first: int, last: int) -> None:
     """Fill the `means`, which are the products with `unit`, and the `diagonal`."""
     for j in range(first, last):
         squares = 0.0
-        for position in range(index(V.starts[j]), index(V.starts[j + 1])):
-            squares += V.values[position] ** 2
-        V.means[j] = _dot(V, j, unit)
+        for position in range(*row_span(V.lines, j)):
+            squares += np.float64(V.lines.values[position]) ** 2
+        V.means[j] = sparse_dot(V.lines, j, unit)
         diagonal = max(squares - V.means[j] ** 2, 1e-12 * squares) + V.l2[j]
-        V.diagonal[j] = diagonal if diagonal > 1e-290 else 1.0
+        V.diagonal[j] = 1.0 if diagonal < 1e-290 else diagonal
 
 
 @helper
 def _set(V: Any, w: Array, u: Array, j: int, value: float) -> None:
     change, w[j] = value - w[j], value
-    for position in range(index(V.starts[j]), index(V.starts[j + 1])):
-        u[V.rows[position]] += change * V.values[position]
+    add_sparse_row(V.lines, j, change, u)
     u[-1] += change * V.means[j]
 
 
@@ -74,10 +65,10 @@ def sweep_columns(
 ) -> float:
     """Move each coordinate of `w` once; return the gain. `u` is ``V δ``, then ``means·δ``."""
     gain = 0.0
-    for j in range(len(w)):
+    for j in V.order:
         if only_free and not is_smooth_at(terms, j, w[j]):
             continue
-        slope = g[j] + _dot(V, j, u) - V.means[j] * u[-1] + V.l2[j] * (w[j] - start[j])
+        slope = g[j] + sparse_dot(V.lines, j, u) - V.means[j] * u[-1] + V.l2[j] * (w[j] - start[j])
         value = shrink(terms, j, w[j] - slope / V.diagonal[j], 1.0 / V.diagonal[j])
         if value != w[j]:
             gain += 0.5 * V.diagonal[j] * (value - w[j]) ** 2

@@ -24,7 +24,9 @@ Kernel = Callable[..., Any]
 
 # Enough freedom to vectorise sums. Full fastmath would also remove tests for NaN and infinity.
 _FAST = {"reassoc", "contract"}
-_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS = {"nogil": True, "_nrt": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+# Counting references to their arguments would cost small functions more than their work.
+_INLINED = {**_OPTIONS, "fastmath": _FAST, "forceinline": True, "_nrt": False}
 
 _FEATURES = llvmlite.binding.get_host_cpu_features()
 REGISTER_BYTES = 64 if _FEATURES.get("avx512f") else 32 if _FEATURES.get("avx") else 16
@@ -99,9 +101,8 @@ def exact_kernel(function: Kernel) -> Kernel:
 
 
 def helper(function: Kernel) -> Kernel:
-    """Compile a small function that only kernels call, and inline it into them."""
-    options = {**_OPTIONS, "fastmath": _FAST, "forceinline": True, "no_cpython_wrapper": True}
-    return numba.njit(**options)(function)
+    """Compile a small function that only kernels call, and inline it. It cannot make arrays."""
+    return numba.njit(**_INLINED, no_cpython_wrapper=True)(function)
 
 
 def generic(stub: Kernel) -> Any:
@@ -122,8 +123,7 @@ def generic(stub: Kernel) -> Any:
         return add
 
     choose.__signature__ = inspect.signature(stub)  # type: ignore[attr-defined]
-    options = {**_OPTIONS, "fastmath": _FAST, "forceinline": True}
-    overload(stub, jit_options=options, strict=False)(choose)
+    overload(stub, jit_options=_INLINED, strict=False)(choose)
     stub.register = register  # type: ignore[attr-defined]
     return stub
 

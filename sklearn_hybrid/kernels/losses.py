@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .compiler import Array, generic
+from .compiler import Array, generic, kernel
 from .elementary import exp, log1p
 from .probabilities import row_sum, scale_row, shift_to_zero
 from .rows import index
@@ -85,7 +85,12 @@ def _logistic(loss: Any, start: int, stop: int, width: int, z: Array, r: Array) 
 
 @differentiate.register(SoftmaxLoss)
 def _softmax(loss: Any, start: int, stop: int, width: int, z: Array, r: Array) -> Any:
-    labels, weights, size = loss.labels[start:], loss.weights[start:], stop - start
+    return _cross_entropy(loss.labels[start:stop], loss.weights[start:stop], width, z, r)
+
+
+@kernel
+def _cross_entropy(labels: Array, weights: Array, width: int, z: Array, r: Array) -> float:
+    size = len(labels)
     own, excess = np.empty(size), np.empty(size)
     total = 0.0
     for i in range(size):

@@ -11,7 +11,6 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from .compiler import Array, helper
-from .lanes import LANES
 
 # How far ahead of its use an entry is asked for: about the latency of memory times its bandwidth.
 PREFETCH_ENTRIES = 512
@@ -48,7 +47,7 @@ def widened(builder: Any, vector: Any) -> Any:
 
 
 def _narrowed(context: Any, builder: Any, register: Any, array: Any) -> Any:
-    kind = ir.VectorType(context.get_value_type(array.dtype), LANES)
+    kind = ir.VectorType(context.get_value_type(array.dtype), register.type.count)
     return register if register.type == kind else builder.fptrunc(register, kind)
 
 
@@ -57,7 +56,7 @@ def _pieces(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     data = context.make_array(signature.args[1])(context, builder, args[1]).data
     first, count = (context.cast(builder, args[k], signature.args[k], types.intp) for k in (2, 3))
     for k, register in enumerate(cgutils.unpack_tuple(builder, args[0], args[0].type.count)):
-        skip = first.type(k * LANES)
+        skip = first.type(k * register.type.count)
         yield register, builder.gep(data, [builder.add(first, skip)]), builder.sub(count, skip)
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from .compiler import Array, generic, helper
 from .lanes import LANES, total, zeros
-from .partial import add_part, load_part, prefetch
+from .partial import PREFETCH_ENTRIES, add_part, load_part, prefetch
 from .rows import DenseColumns, DenseRows, SparseRows, centred_entry, centred_part, index, row_span
 
 
@@ -18,23 +18,45 @@ def accumulate(X: Any, start: int, stop: int, r: Array, out: Array) -> None:
     """``out += X[start:stop].T @ r``."""
 
 
+@helper
+def _term(X: Any, i: int, position: int, w: Array) -> float:
+    j, x = centred_entry(X, i, position)
+    return x * w[j]
+
+
+@helper
+def sparse_dot(X: Any, i: int, w: Array) -> float:
+    """``X[i] @ w``. Four sums hide the latency of one; the compiler's vector gathers are slower."""
+    k, end = row_span(X, i)
+    p = q = s = t = 0.0
+    while k + index(4) <= end:
+        prefetch(X.values, k + index(PREFETCH_ENTRIES))
+        p, q = p + _term(X, i, k, w), q + _term(X, i, k + index(1), w)
+        s, t = s + _term(X, i, k + index(2), w), t + _term(X, i, k + index(3), w)
+        k += index(4)
+    while k < end:
+        prefetch(X.indices, k + index(PREFETCH_ENTRIES))
+        p, k = p + _term(X, i, k, w), k + index(1)
+    return p + q + s + t
+
+
+@helper
+def add_sparse_row(X: Any, i: int, factor: float, out: Array) -> None:
+    for position in range(*row_span(X, i)):
+        j, x = centred_entry(X, i, position)
+        out[j] += x * factor
+
+
 @multiply.register(SparseRows)
 def _multiply_by_row(X: Any, start: int, stop: int, w: Array, out: Array) -> None:
     for i in range(start, stop):
-        total = 0.0
-        for position in range(*row_span(X, i)):
-            j, x = centred_entry(X, i, position)
-            total += x * w[j]
-        out[i - start] += total
+        out[i - start] += sparse_dot(X, i, w)
 
 
 @accumulate.register(SparseRows)
 def _accumulate_by_row(X: Any, start: int, stop: int, r: Array, out: Array) -> None:
     for i in range(start, stop):
-        factor = r[i - start]
-        for position in range(*row_span(X, i)):
-            j, x = centred_entry(X, i, position)
-            out[j] += x * factor
+        add_sparse_row(X, i, r[i - start], out)
 
 
 @helper

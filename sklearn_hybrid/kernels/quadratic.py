@@ -14,7 +14,7 @@ from .separable import is_smooth_at, shrink, smooth_piece
 
 
 @helper
-def _set(H: Array, w: Array, g: Array, j: int, value: float) -> None:
+def move(H: Array, w: Array, g: Array, j: int, value: float) -> None:
     change = value - w[j]
     w[j] = value
     for k in range(len(w)):
@@ -35,7 +35,7 @@ def coordinate_descent(terms: Any, H: Array, w: Array, g: Array, tol: float, bud
             value = shrink(terms, j, w[j] - step * g[j], step)
             if value != w[j]:
                 gain += 0.5 * H[j, j] * (value - w[j]) ** 2
-                _set(H, w, g, j, value)
+                move(H, w, g, j, value)
                 budget -= len(w)
         budget -= 10 * len(w)
         total += gain
@@ -79,15 +79,41 @@ def active_set_steps(terms: Any, H: Array, w: Array, g: Array) -> bool:
             slope[a] *= 1.0 - step
         if gone < 0:
             break
-        _set(H, w, g, free[gone], end)
+        move(H, w, g, free[gone], end)
         drop_column(R, count, gone)
         count -= 1
         for a in range(gone, count):
             free[a], x[a], slope[a] = free[a + 1], x[a + 1], slope[a + 1]
     for a in range(count):
         low, high = smooth_piece(terms, free[a], w[free[a]])
-        _set(H, w, g, free[a], min(max(x[a], low), high))
+        move(H, w, g, free[a], min(max(x[a], low), high))
     return True
+
+
+@kernel
+def minimize(terms: Any, H: Array, w: Array, g: Array, accuracy: float) -> bool:
+    """Go on until about `accuracy` of the gain is left; return whether the minimum is exact.
+
+    Coordinate descent finds the free coordinates. When it has cost as much as a factorisation,
+    Newton steps on them take over.
+    """
+    overall = 0.0
+    for _ in range(100):
+        size = rounding = 0.0
+        for j in range(len(w)):
+            size += w[j] != 0.0
+            rounding += 1e-28 * H[j, j] * w[j] * w[j]
+        budget = 1e3 + size**2 * (size / 30 + 10)
+        small = budget < 1e6
+        gain, total = coordinate_descent(terms, H, w, g, max(0.03 * accuracy, 1e-4 * small), budget)
+        overall += total
+        if gain <= 0.03 * accuracy * overall and (accuracy > 1e-3 or not small) and accuracy:
+            break
+        if not active_set_steps(terms, H, w, g):
+            break
+        if coordinate_descent(terms, H, w, g, 0.0, 0.0)[0] <= 1e-14 * overall + rounding:
+            return True
+    return False
 
 
 @kernel

@@ -29,7 +29,7 @@ class SparseRows(NamedTuple):
     values: Array
     indices: Array  # unsigned, in any order within a row
     indptr: Array
-    center: Array  # empty, or non-zero only for columns that every row stores
+    center: Array | None  # non-zero only for columns that every row stores
 
 
 @generic
@@ -68,10 +68,18 @@ def _sparse_entry(X: Any, i: int, position: int) -> Any:
 
 
 @helper
+def _minus(x: float, center: Array | None, j: int) -> float:
+    # numba drops the branch that the type of an argument rules out.
+    if center is None:
+        return x
+    return x - center[j]
+
+
+@helper
 def centred_entry(X: Any, i: int, position: int) -> Any:
     """Return the column and the centred value at a position of row `i`."""
     j, x = entry(X, i, position)
-    return j, x - X.center[j] if len(X.center) else x
+    return j, _minus(x, X.center, j)
 
 
 @helper

@@ -164,8 +164,8 @@ def ridge_gap(l2: Array, gradient: Array) -> float:
     return 0.5 * total
 
 
-@kernel
-def dual_scale(terms: Any, l2: Array, w: Array, gradient: Array, curved: bool) -> float:
+@helper
+def _dual_scale(terms: Any, l2: Array, w: Array, gradient: Array, curved: bool) -> float:
     """Return the largest ``s <= 1`` for which ``s`` times the loss gradient is dual feasible.
 
     With `curved`, coordinates that have an L2 term are left out: any value is feasible there.
@@ -179,8 +179,8 @@ def dual_scale(terms: Any, l2: Array, w: Array, gradient: Array, curved: bool) -
     return scale
 
 
-@kernel
-def fenchel_gap(terms: Any, l2: Array, w: Array, gradient: Array, scale: float) -> float:
+@helper
+def _fenchel_gap(terms: Any, l2: Array, w: Array, gradient: Array, scale: float) -> float:
     """Return ``Σ q(w_j) - min q`` for ``q(v) = scale · g_j v + penalty_j(v)``; g is the loss's."""
     total = 0.0
     for j in range(len(l2)):
@@ -193,3 +193,22 @@ def fenchel_gap(terms: Any, l2: Array, w: Array, gradient: Array, scale: float) 
                 v = shrink(terms, j, 0.0, 0.0)
         total += (g + 0.5 * l2[j] * (w[j] + v)) * (w[j] - v) + terms.l1[j] * (abs(w[j]) - abs(v))
     return total
+
+
+@kernel
+def duality_gap(
+    terms: Any, l2: Array, w: Array, gradient: Array, loss: float, quadratic: bool
+) -> float:
+    """Bound the gap of a convex, non-negative `loss`, over as many parameters as `l2` has.
+
+    For any s in [0, 1] the loss is at least s times its tangent plane, and that plus the penalty
+    can be minimised coordinate by coordinate. A sum of squares gives away only ``(1 - s)²`` of its
+    value instead of ``1 - s``.
+    """
+    best, tried = np.inf, -1.0
+    for curved in range(2):
+        s = _dual_scale(terms, l2, w, gradient, curved == 1)
+        if s != tried:
+            share = (1.0 - s) ** 2 if quadratic else 1.0 - s
+            best, tried = min(best, share * loss + _fenchel_gap(terms, l2, w, gradient, s)), s
+    return best

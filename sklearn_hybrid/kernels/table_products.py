@@ -75,7 +75,7 @@ def _multiply_dense(X: Any, start: int, stop: int, W: Array, out: Array, scratch
     _copy_block(X, start, stop, scratch)
     (d, width), (by_row, by_feature) = W.shape, _strides(X, scratch)
     strides = (by_row, by_feature, width, width)
-    add_product(scratch.block, W.ravel(), out, strides, (stop - start, d, width), False)
+    add_product(scratch.block, W[0], out, strides, (stop - start, d, width), False)
 
 
 @accumulate_many.register(DenseRows, DenseColumns)
@@ -84,7 +84,7 @@ def _accumulate_dense(
 ) -> None:
     (d, width), (by_row, by_feature) = out.shape, _strides(X, scratch)
     strides = (by_feature, by_row, width, width)
-    add_product(scratch.block, R, out.ravel(), strides, (d, stop - start, width), False)
+    add_product(scratch.block, R, out[0], strides, (d, stop - start, width), False)
 
 
 @helper

@@ -89,9 +89,9 @@ def _add_tile(context: Any, count: Any, arrays: Any, starts: Any, strides: Any, 
 def add_product(a: Array, b: Array, out: Array, strides: Any, shape: Any, lower: bool) -> None:
     """``out (m, n) += a (m, k) @ b (k, n)``, or with `lower` at least its lower triangle.
 
-    All are flat. `a` and `b` share a precision, in which the sum over k is taken; `out` is
-    float64. `strides` are those of `a` along m and k, of `b` along k and of `out` along m. `shape`
-    is (m, k, n).
+    Each is given as a vector that starts where it does. `a` and `b` share a precision, in which the
+    sum over k is taken; `out` is float64. `strides` are those of `a` along m and k, of `b` along k
+    and of `out` along m. `shape` is (m, k, n).
     """
     m, k, n = shape
     lanes = REGISTER_BYTES // a.itemsize

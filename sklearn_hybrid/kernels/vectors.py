@@ -4,7 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from . import lanes
 from .compiler import Array, kernel
+from .lanes import LANES, zeros
+from .partial import load_part, store_part
 from .rows import index
 
 # Entries of a vector that stay in the first-level cache while many others stream past.
@@ -135,4 +138,38 @@ def second_half(
     """Return the descent direction, given that product as ``gamma · r``."""
     steps, out = second_loop(sy, newest, alpha, dots(Y, r, 0, len(r)), gamma), np.empty(len(r))
     combine(-gamma, r, S, steps, out, 0, len(r))
+    return out
+
+
+@kernel
+def centre_gradient(g: Array, means: Array) -> Array:
+    """Return the flat table `g`, minus `means` times its last line."""
+    out, end = np.empty(len(g)), len(g) // (len(means) + 1) * len(means)
+    width = len(g) - end
+    if width == 1:
+        for j in range(end):
+            out[j] = g[j] - means[j] * g[end]
+    for j in range(len(means) if width > 1 else 0):
+        for k in range(0, width, LANES):
+            last = load_part(zeros(LANES), g, end + k, width - k)
+            part = load_part(last, g, j * width + k, width - k) - last * means[j]
+            store_part(part, out, j * width + k, width - k)
+    for k in range(end, len(g)):
+        out[k] = g[k]
+    return out
+
+
+@kernel
+def solve_centred(inverse: Array, g: Array) -> Array:
+    """Return the flat ``inverse · (g - c)``, with a c for each line that makes it sum to zero."""
+    out, width, zero = np.empty(len(g)), inverse.shape[1], zeros(LANES)
+    for first in range(0, len(g), width):
+        end, steps, weights = first + width, zero, zero
+        for k in range(first, end, LANES):
+            part = load_part(zero, inverse, k, end - k)
+            steps, weights = steps + part * load_part(zero, g, k, end - k), weights + part
+        c = lanes.total(steps) / lanes.total(weights)
+        for k in range(first, end, LANES):
+            part = (load_part(zero, g, k, end - k) - c) * load_part(zero, inverse, k, end - k)
+            store_part(part, out, k, end - k)
     return out

@@ -106,6 +106,14 @@ class Objective(ABC):
     def loss_gradient(self, w: Array, batch: Batch) -> tuple[float, Array]:
         """Return the loss summed over `batch`, and its gradient as a new array. No penalty."""
 
+    def set_penalty(self, penalty: Penalty) -> None:
+        """Go on with another penalty, keeping what is known of the loss."""
+        self.penalty = penalty
+
+    def path_shortcut(self, tol: float) -> Callable[[Array, Array], Array] | None:
+        """Return a faster way than a solver's along a path of the penalty: see `LassoPath`."""
+        return None
+
     def share(self, batch: Batch) -> float:
         """Return the fraction of the whole sum that `batch` stands for."""
         return 1.0 if batch is None else len(batch) / self.n_examples

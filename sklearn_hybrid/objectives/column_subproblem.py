@@ -4,6 +4,7 @@ import numpy as np
 
 from ..kernels import columns, separable
 from ..kernels.compiler import Array
+from ..kernels.rows import SparseRows
 from ..kernels.separable import Separable
 from ..kernels.threads import part_count, run_parts, run_slices
 from .design import Design
@@ -24,15 +25,24 @@ class ColumnSubproblem(Subproblem):
 
     def __init__(self, design: Design, h: Array, lines: Array, l2: Array, unit: float) -> None:
         """`unit` is the seconds of one thread that count as a pass."""
+        self._copy(design, h, lines, l2, np.float32)
+        if not np.isfinite(self.V.diagonal).all():
+            self._copy(design, h, lines, l2, np.float64)
+        self._sweep_cost = len(self.V.lines.values) * SECONDS_PER_ENTRY / unit
+
+    def _copy(self, design: Design, h: Array, lines: Array, l2: Array, dtype: type) -> None:
         chosen = lines[lines < design.n_features]
         self.size, self.n_rows = len(chosen), design.n_rows
         counts = design.column_counts[:, chosen]
         starts = np.append(0, np.cumsum(counts.sum(axis=0)))
         cursors = np.ascontiguousarray(starts[:-1] + np.cumsum(counts, axis=0) - counts)
-        self.V = V = columns.SparseColumns(
-            np.empty(starts[-1]), np.empty(starts[-1], np.uint32), starts,
-            np.empty(self.size), l2[: self.size], np.empty(self.size),
-        )  # fmt: skip
+        # Long columns come last: their slopes, which rule the duality gap, are the most disturbed.
+        order = np.argsort(np.diff(starts), kind="stable")
+        copied = SparseRows(
+            np.empty(starts[-1], dtype), np.empty(starts[-1], np.uint32), starts, None
+        )
+        means, diagonal = np.empty((2, self.size))
+        self.V = V = columns.SparseColumns(copied, means, l2[: self.size], diagonal, order)
         places, n, n_parts = design.places(chosen), design.n_rows, len(counts)
 
         def copy(k: int) -> None:
@@ -40,7 +50,6 @@ class ColumnSubproblem(Subproblem):
             columns.copy_columns(design.storage, h, first, last, places, cursors[k], V)
 
         run_parts(copy, n_parts)
-        self._sweep_cost = starts[-1] * SECONDS_PER_ENTRY / unit
         self._total = max(float(h.sum()), 1e-300) if len(lines) > self.size else np.inf
         ones = np.sqrt(h / self._total)
         n_parts = part_count(design.n_threads, starts[-1] * SECONDS_PER_ENTRY)

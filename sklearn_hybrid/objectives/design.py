@@ -32,6 +32,8 @@ _CENTER_ROWS = 1024
 _CENTERED_DENSITY = 1 / 32
 # Entries of a block of rows that stays in the second-level cache between its two uses.
 _BLOCK_ENTRIES = 24_000
+# The same for sparse rows, which leave that cache to the coefficients and their gradient.
+_SPARSE_BLOCK = 2000
 
 ALL_ROWS = np.empty(0, np.int64)
 _EMPTY = np.empty(0)
@@ -66,11 +68,9 @@ class Design:
         self.storage: Any
         if self.is_sparse:
             indices = frozen(X.indices).view(f"u{X.indices.itemsize}")
-            self.storage = SparseRows(frozen(X.data), indices, frozen(X.indptr, np.int64), _EMPTY)
+            self.storage = SparseRows(frozen(X.data), indices, frozen(X.indptr, np.int64), None)
             self.read_seconds = int(X.indptr[-1]) * _SECONDS_PER_STORED
-            # Long vectors crowd each other out of the cache, so each gets a long turn.
-            entries = _BLOCK_ENTRIES // 4 if self.n_features < _BLOCK_ENTRIES else 2**19
-            self.block_rows = min(1 + entries * self.n_rows // (1 + int(X.indptr[-1])), 4096)
+            self.block_rows = min(8 + _SPARSE_BLOCK * self.n_rows // (1 + int(X.indptr[-1])), 256)
         else:
             self.read_seconds = X.nbytes * _SECONDS_PER_BYTE
             if X.flags.c_contiguous:
@@ -305,15 +305,22 @@ class Design:
         self.require_squares(out[0, 1])
         return out[0]
 
-    def diagonal(self, h: Array, batch: Batch) -> Array:
-        """Return the diagonal of `gram`. `h` has an entry for every row, in the batch or not."""
+    def moments(self, h: Array, batch: Batch) -> tuple[Array, Array]:
+        """Return ``Σ h_i x_i`` and the diagonal of `gram`.
+
+        `h` has an entry for every row, in the batch or not.
+        """
         sums, squares = self._raw_moments(h, batch)
         total = (h if batch is None else h[batch]).sum()
         if len(self.shift):
             raw = squares[self.shifted]
             centred = raw - self.shift * (2.0 * sums[self.shifted] - self.shift * total)
             squares[self.shifted] = np.maximum(centred, 1e-12 * raw)
-        return np.append(squares, total) if self.intercept else squares
+            sums[self.shifted] -= self.shift * total
+        return sums, np.append(squares, total) if self.intercept else squares
+
+    def diagonal(self, h: Array, batch: Batch) -> Array:
+        return self.moments(h, batch)[1]
 
     def row_norms(self, factors: Array) -> Array:
         """Return each row's sum of squares, weighted by a factor for each line."""
@@ -357,7 +364,7 @@ class Design:
                 top = h.max(initial=1e-200)
                 # Lighter rows would only add subnormal numbers, which are slow.
                 scale, floor = scale / math.sqrt(top), 1e-24 * top
-            line, block_rows = line_length(m, dtype), max(min(size, 512 if m > 512 else 256), 1)
+            line, block_rows = line_length(m, dtype), max(min(size, 512 if m > 512 else 96), 1)
 
             def task(part: int, first: int, last: int) -> None:
                 gram.dense_gram(

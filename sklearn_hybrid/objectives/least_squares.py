@@ -1,6 +1,7 @@
 """``Σ s · |X W - Y|² / 2``."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, lsqr
@@ -10,7 +11,8 @@ from ..kernels.compiler import Array
 from ..kernels.losses import SquaredLoss
 from .base import Batch, CurvatureModel
 from .design import Design
-from .linear import LinearObjective
+from .lasso_path import LassoPath
+from .linear import NOISE, LinearObjective
 from .metrics import CholeskyMetric, Metric, RankRevealingMetric
 from .penalties import Penalty
 
@@ -30,10 +32,22 @@ class LeastSquares(LinearObjective):
         null_value = 0.5 * float(np.einsum("ik,ik->i", targets, targets) @ weights)
         super().__init__(design, loss, targets.shape[1], penalty, null_value)
         self.first_batch = design.n_rows
+        self._grams: dict[bool, tuple[Array, float]] = {}
+        self.set_penalty(penalty)
+
+    def set_penalty(self, penalty: Penalty) -> None:
+        self.penalty = penalty
         self.compensated = self.tiny and penalty.smooth
         self.unpenalised = penalty.smooth and not penalty.l2[: self.n_coefs].all()
-        self._grams: dict[bool, tuple[Array, float]] = {}
         self._exact: CholeskyMetric | RankRevealingMetric | None = None
+
+    def set_gram(self, gram: Array) -> None:
+        """Take the weighted Gram matrix of the design from whoever has it already."""
+        self._grams[True] = gram, NOISE[False]
+
+    def path_shortcut(self, tol: float) -> Callable[[Array, Array], Array] | None:
+        usable = self.width == 1 and self.needs_certificate()
+        return LassoPath(self, self.penalty, tol).advance if usable else None
 
     def loss_gradient(self, w: Array, batch: Batch) -> tuple[float, Array]:
         if not self.compensated or batch is not None:

@@ -13,7 +13,14 @@ from ..kernels.losses import DiagonalForm
 from .base import Batch, CurvatureModel, Objective
 from .column_subproblem import SECONDS_PER_ENTRY, ColumnSubproblem
 from .design import Design
-from .metrics import EPSILON, CholeskyMetric, DiagonalMetric, Metric, RankRevealingMetric
+from .metrics import (
+    EPSILON,
+    CentredMetric,
+    CholeskyMetric,
+    DiagonalMetric,
+    Metric,
+    RankRevealingMetric,
+)
 from .minibatches import MiniBatches
 from .penalties import Penalty
 from .row_batches import RowBatches
@@ -26,7 +33,7 @@ _SECONDS_PER_PAIR_ENTRY = 1e-9
 _RUN_SECONDS = 4e-6
 # About how many sweeps coordinate descent takes on a working set.
 _COLUMN_SWEEPS = 10
-# The share of the rows that the columns scaled by their own curvature may add up to; see `damped`.
+# The share of the rows that the columns scaled by their own curvature may add up to; see `_damped`.
 _SCALED_SHARE = 0.15
 # The Python around one iteration, or around one Gram matrix.
 OVERHEAD_SECONDS = 5e-5
@@ -75,6 +82,7 @@ class LinearObjective(Objective):
         self._residuals = np.empty(design.n_rows * width)
         self._residuals_at: Array | None = None
         self._share_known = 0.0
+        self._finite = False
 
     @abstractmethod
     def row_curvature(self, w: Array, batch: Batch) -> Array:
@@ -82,8 +90,10 @@ class LinearObjective(Objective):
 
     def loss_gradient(self, w: Array, batch: Batch) -> tuple[float, Array]:
         value, gradient = self.design.sweep(self.loss, w, self.width, batch, self._residuals)
-        if not math.isfinite(value + gradient.sum()):
-            self.design.require_finite()
+        if not self._finite:
+            if not math.isfinite(value + gradient.sum()):
+                self.design.require_finite()
+            self._finite = batch is None
         # A growing batch is evaluated in disjoint pieces at the same point.
         known = self._share_known if w is self._residuals_at else 0.0
         self._residuals_at, self._share_known = w, known + self.share(batch)
@@ -115,13 +125,13 @@ class LinearObjective(Objective):
         """Return the Hessian's diagonal for one score a row, as a new array."""
         return self.design.diagonal(self.row_curvature(w, batch), batch) / self.share(batch)
 
-    def damped(self, diagonal: Array, w: Array, batch: Batch) -> Array:
+    def _damped(self, diagonal: Array, w: Array, batch: Batch) -> Array:
         """Raise a wide matrix's `diagonal` by the level c at which ``Σ d / (d + c)`` is small.
 
         With more columns than rows, the many light columns together act like a multiple of the
         identity on the rows, which scaling them one by one would spoil.
         """
-        if len(diagonal) < _SCALED_SHARE * self.n_examples or self.penalty.l2[0] == 0.0:
+        if 2 * len(diagonal) < self.n_examples or self.penalty.l2[0] == 0.0:
             return diagonal
         h = self.row_curvature(w, batch)
         h = h if batch is None else h[batch]
@@ -136,7 +146,17 @@ class LinearObjective(Objective):
         return diagonal + level
 
     def diagonal_metric(self, w: Array, batch: Batch) -> Metric:
-        diagonal = self.damped(self.line_diagonal(w, batch), w, batch)
+        sums, diagonal = self.design.moments(self.row_curvature(w, batch), batch)
+        if not (self.design.intercept and diagonal[-1] > 0.0):
+            return self.by_score(self._damped(diagonal / self.share(batch), w, batch), w, batch)
+        means = sums / diagonal[-1]
+        diagonal[:-1] = np.maximum(diagonal[:-1] - means * sums, 1e-12 * diagonal[:-1])
+        diagonal /= self.share(batch)
+        diagonal[:-1] = self._damped(diagonal[:-1], w, batch)
+        return CentredMetric(self.by_score(diagonal, w, batch), means)
+
+    def by_score(self, diagonal: Array, w: Array, batch: Batch) -> Metric:
+        """Return the diagonal metric of all scores, given the loss's `diagonal` for one."""
         return DiagonalMetric(self.positive(np.repeat(diagonal, self.width)))
 
     def positive(self, diagonal: Array, stride: int = 1) -> Array:

@@ -8,6 +8,7 @@ from scipy.linalg import lapack
 
 from ..kernels import cholesky
 from ..kernels.compiler import Array
+from ..kernels.vectors import centre_gradient
 
 EPSILON = float(np.finfo(np.float64).eps)
 # Directions of a unit-diagonal matrix with less curvature are measured again, from the data.
@@ -42,6 +43,19 @@ class DiagonalMetric(Metric):
 
     def solve(self, g: Array) -> Array:
         return g * self.inverse
+
+
+class CentredMetric(Metric):
+    """`inner`, for the columns minus their `means`, which uncouples them from the intercept."""
+
+    def __init__(self, inner: Metric, means: Array) -> None:
+        self.inner, self.means = inner, means
+
+    def solve(self, g: Array) -> Array:
+        step = self.inner.solve(centre_gradient(g, self.means))
+        table = step.reshape(len(self.means) + 1, -1)
+        table[-1] -= self.means @ table[:-1]
+        return step
 
 
 def unit_scale(H: Array) -> Array:

@@ -16,6 +16,7 @@ from ..kernels.compiler import Array
 from ..kernels.losses import SoftmaxForm
 from ..kernels.probabilities import LEAST_PROBABILITY
 from ..kernels.threads import part_count, run_slices
+from ..kernels.vectors import solve_centred
 from .base import Batch, CurvatureModel, Objective
 from .linear import MAX_DENSE_SIZE, NOISE, OVERHEAD_SECONDS, factor_hessian, factor_seconds
 from .logistic import LogisticObjective
@@ -54,13 +55,9 @@ class CentredDiagonal(Metric):
 
     def __init__(self, diagonal: Array) -> None:
         self.inverse = 1.0 / diagonal
-        self.shares = self.inverse / self.inverse.sum(axis=1, keepdims=True)
-        self.ones = np.ones(diagonal.shape[1])
 
     def solve(self, g: Array) -> Array:
-        step = g.reshape(self.inverse.shape) * self.inverse
-        step -= (step @ self.ones)[:, None] * self.shares
-        return step.ravel()
+        return solve_centred(self.inverse, g)
 
 
 class MultinomialObjective(LogisticObjective):
@@ -144,8 +141,7 @@ class MultinomialObjective(LogisticObjective):
                     H[np.ix_(classes[k][0], classes[m][0])] += block if k == m else -block
         return H, NOISE[not (exact or self.design.is_sparse)]
 
-    def diagonal_metric(self, w: Array, batch: Batch) -> Metric:
-        diagonal = self.damped(self.line_diagonal(w, batch), w, batch)
+    def by_score(self, diagonal: Array, w: Array, batch: Batch) -> Metric:
         return CentredDiagonal(self._by_class(diagonal, w, batch).reshape(-1, self.width))
 
     def _block_draws(self, batch: Batch, n_blocks: int) -> float:

@@ -55,6 +55,12 @@ class Penalty:
             )
         return self._terms
 
+    def scaled(self, strength: float) -> "Penalty":
+        """Return the penalty with `strength` times its L1 and L2 terms."""
+        l1, lower, upper = self.terms
+        bounds = (None, None) if self.smooth else (lower, upper)
+        return Penalty(strength * self.l2, strength * l1 if self.has_l1 else None, *bounds)
+
     def value(self, w: Array) -> float:
         if self.operator is not None:
             return float(self.operator.value(w))
@@ -79,21 +85,11 @@ class Penalty:
     def duality_gap(
         self, w: Array, value: float, gradient: Array, size: int, quadratic: bool
     ) -> float:
-        """Bound the gap of a convex, non-negative loss, over the first `size` parameters.
-
-        For any s in [0, 1] the loss is at least s times its tangent plane, and that plus the
-        penalty can be minimised coordinate by coordinate. A sum of squares gives away only
-        ``(1 - s)²`` of its value instead of ``1 - s``.
-        """
+        """Bound the gap of a convex, non-negative loss, over the first `size` parameters."""
         l2 = self.l2[:size]
         if self.smooth:
             return separable.ridge_gap(l2, gradient)
         if self.operator is not None:
             return math.inf
         loss = max(value - self.value(w) - 0.5 * float(self.l2 @ (w * w)), 0.0)
-        scales = {separable.dual_scale(self.terms, l2, w, gradient, c) for c in (True, False)}
-        return min(
-            (1.0 - s) ** (1 + quadratic) * loss
-            + separable.fenchel_gap(self.terms, l2, w, gradient, s)
-            for s in scales
-        )
+        return separable.duality_gap(self.terms, l2, w, gradient, loss, quadratic)

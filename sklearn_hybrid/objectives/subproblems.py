@@ -42,25 +42,8 @@ class DenseSubproblem(Subproblem):
         self.H, self.noise = H, noise
 
     def minimize(self, terms: Separable, start: Array, g: Array, accuracy: float) -> Minimum:
-        # Coordinate descent finds the free coordinates. When it has cost as much as a
-        # factorisation, Newton steps on them take over.
-        H, w, slope = self.H, start.copy(), g.copy()
-        overall, exact = 0.0, False
-        for _ in range(100):
-            size = np.count_nonzero(w)
-            budget = 2e4 + size**2 * (size / 30 + 10)
-            gain, total = quadratic.coordinate_descent(
-                terms, H, w, slope, max(0.03 * accuracy, 1e-4 * (budget < 1e6)), budget
-            )
-            overall += total
-            if gain <= 0.03 * accuracy * overall and (budget > 1e6 or accuracy > 1e-3):
-                break
-            if not quadratic.active_set_steps(terms, H, w, slope):
-                break
-            gain = quadratic.coordinate_descent(terms, H, w, slope, 0.0, 0.0)[0]
-            rounding = 1e-28 * float(H.diagonal() @ (w * w))
-            if exact := gain <= 1e-14 * overall + rounding:
-                break
+        w, slope = start.copy(), g.copy()
+        exact = quadratic.minimize(terms, self.H, w, slope, accuracy)
         change = 0.5 * float((g + slope) @ (w - start)) + separable.l1_change(terms.l1, start, w)
         return Minimum(w, -change, exact)
 

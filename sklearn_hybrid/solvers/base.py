@@ -47,6 +47,13 @@ class Progress(NamedTuple):
 
 
 @dataclass
+class Handover:
+    """Carries a run's direction, and so its curvature, to the next run on a like problem."""
+
+    direction: Any = None
+
+
+@dataclass
 class Settings:
     """What an estimator tells any solver. An `observer` that returns true ends the run."""
 
@@ -54,6 +61,7 @@ class Settings:
     max_iter: int | None = None
     random_state: Any = 0
     observer: Callable[[Progress], bool | None] | None = None
+    handover: Handover | None = None
 
     def generator(self) -> np.random.Generator:
         seed = self.random_state
@@ -139,6 +147,10 @@ class Solver(BaseEstimator, ABC):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {"monitor": ["boolean"]}
     monitor: bool
+
+    def uses_hessians(self) -> bool:
+        """Tell whether the method may form a Hessian to find its steps."""
+        return False
 
     def minimize(self, objective: Objective, w: Array, settings: Settings) -> Result:
         """Minimise `objective` from `w`, which is not changed."""

@@ -13,6 +13,8 @@ from .base import Point, Problem
 
 # What any run spends on curvature without evidence: few fits end in fewer passes.
 _OPENING_BUDGET = 5.0
+# A model from a batch with more sampling noise than this is renewed when the batch grows.
+_NOISY = 2e-3
 
 
 class Pace:
@@ -53,8 +55,14 @@ class Pace:
         if then is point or (self.problem.objective.quadratic and then.batch is point.batch):
             return False
         since = self.problem.work - self._work_then
-        if then.batch is not point.batch or then.value - point.value > drift * abs(point.value):
-            return since >= 0.5 * cost
+        objective = self.problem.objective
+        outgrown = (
+            then.batch is not None
+            and then.batch is not point.batch
+            and objective.sampling_noise(1.0, then.batch) > _NOISY
+        )
+        if outgrown or then.value - point.value > drift * abs(point.value):
+            return since >= 0.5 * cost or not self._work_then
         # A crude model seldom explains slow progress, so its renewals are ever further apart.
         wait = cost + 2.0 + min(drift, 1.0) * self._work_then
         return since >= wait and self.remaining(point) > 2.0 * cost + 3.0
@@ -70,6 +78,15 @@ class Curvature:
         self.level = 0
         self._models: list[CurvatureModel] = []
         self._batch: object = self
+
+    def inherit(self, earlier: "Curvature") -> None:
+        """Start at its level and, until the objective moves, with its model."""
+        self.level, then = earlier.level, earlier.pace.built_at
+        if then is not None and then.batch is None and not self.problem.objective.quadratic:
+            # A copy of the parameters, since the model is no longer current at them.
+            self.metric = earlier.metric
+            self.pace.restart(then._replace(w=then.w.copy()))
+        earlier.metric = None
 
     def models(self, point: Point) -> list[CurvatureModel]:
         if self._batch is not point.batch:

@@ -50,8 +50,9 @@ def descend(
         if done and auditor is direction and polish.needs_audit(point, step, auditor):
             step = auditor.audit(point)
         new, length = point, 0.0
+        done = done or stopping.is_solved_by(step)
         finished = done and polish.is_last(point, step, direction)
-        if finished and not step.faithful:
+        if finished and not polish.is_worth_taking(step):
             if n_iter:
                 break
         elif finished and problem.objective.quadratic:
@@ -94,6 +95,12 @@ class _Polish:
         """Tell whether to replace a model that is too rough to judge the parameters."""
         rough = self.objective.tiny and step.error >= 1.0
         return rough and auditor.audit_cost(point) <= self.objective.audit_budget(0.0)
+
+    def is_worth_taking(self, step: Step) -> bool:
+        """Tell whether a last Newton step, which squares the error, is free or gains enough."""
+        objective = self.objective
+        small = step.decrement < 0.1 * self.accuracy * objective.gap_unit(step.origin.value)
+        return step.faithful and (objective.quadratic or objective.tiny or not small)
 
     def is_last(self, point: Point, step: Step, direction: Direction) -> bool:
         if step.error >= 1.0 or not step.decrement > 0.0:

@@ -54,6 +54,9 @@ class _Descent(Solver):
 
     def _run(self, problem: Problem, w: Array, settings: Settings) -> Result:
         direction = self._direction(problem, settings.tol)
+        if (handover := settings.handover) is not None:
+            direction.inherit(handover.direction)
+            handover.direction = direction
         auditor = self._auditor(problem, settings.tol, direction)
         schedule = self._schedule(problem, settings)
         return descend(problem, w, direction, auditor, schedule, settings, self.monitor)
@@ -98,6 +101,9 @@ class Newton(_Descent):
 
     def __init__(self, *, monitor: bool = False) -> None:
         self.monitor = monitor
+
+    def uses_hessians(self) -> bool:
+        return True
 
     def _direction(self, problem: Problem, tol: float) -> Direction:
         if problem.penalty.operator is not None:
@@ -178,6 +184,9 @@ class Hybrid(_Descent):
         self.curvature = curvature
         self.memory = memory
         self.monitor = monitor
+
+    def uses_hessians(self) -> bool:
+        return self.curvature == "auto"
 
     def _is_free_to_choose(self, problem: Problem) -> bool:
         return self.curvature == "auto" and problem.penalty.operator is None

@@ -85,6 +85,10 @@ class QuasiNewton(PlainQuasiNewton, Auditor):
         self.pairs.add(old, new)
         self.curvature.pace.learn(old, new)
 
+    def inherit(self, earlier: Direction | None) -> None:
+        if isinstance(earlier, QuasiNewton):
+            self.curvature.inherit(earlier.curvature)
+
     def recover(self) -> bool:
         point, curvature = self._latest, self.curvature
         assert point is not None

@@ -107,6 +107,16 @@ class Stopping:
         self._margin = max(2.0 * self._margin, 2.0 * self.gap / max(decrement, 1e-300))
         return self.gap <= self.tol, audit
 
+    def is_solved_by(self, step: Step) -> bool:
+        """Tell whether `step` is known to end within the tolerance, as on a quadratic it can be."""
+        point, objective = step.origin, self.problem.objective
+        if not (objective.quadratic and step.faithful and step.straight and point.batch is None):
+            return False
+        left = step.error * point.value / objective.gap_unit(max(point.value - step.decrement, 0.0))
+        if left <= 1e-3 * self.tol:
+            self.gap = left
+        return left <= 1e-3 * self.tol
+
     def _awaits_certificate(self, bound: float, decrement: float) -> bool:
         if decrement < 1e-4 * self.tol:
             self._unimproved = 0 if bound < 0.99 * self._best_bound else self._unimproved + 1

@@ -1,7 +1,7 @@
 """Proximal Newton directions on a working set, for L1 and bounds.
 
-The working set has the free coordinates and the others that most want to move. The objective gives a
-quadratic model on it, whose minimum has exact zeros.
+The working set has the free coordinates and the others that most want to move. The objective gives
+a quadratic model on it, whose minimum has exact zeros.
 """
 
 import math
@@ -22,6 +22,10 @@ _LEAST_ROOM = 16
 _CHEAP = 3.0
 # More violators are admitted while they raise the cost by no more than this factor.
 _GENEROUS = 1.6
+# A set that is too small is chosen about this many times; a quadratic's whole Hessian only once.
+_RENEWALS = 5.0
+# The most parameters for which all are ranked, or taken.
+_ALL_AT_MOST = 2048
 # Beyond this many passes, and the work so far, a Hessian is left for the fallback direction.
 _DEAR = 30.0
 # The set is chosen again when the outside's squared slopes exceed this share of the inside's.
@@ -41,7 +45,9 @@ class WorkingSet(Auditor):
         self._scaling: Array | None = None
         self._model: Subproblem | None = None
         self._cost = 0.0
-        self._fell_back = self._renew = False
+        self._sloped: Point | None = None
+        self._known_slopes = (0.0, 0.0)
+        self._fell_back = self._renew = self._dear = False
 
     def _rank(self, point: Point) -> tuple[Array, int, int]:
         if self._scaling is None:
@@ -54,10 +60,15 @@ class WorkingSet(Auditor):
     def _choose(self, point: Point, exact: bool, all_violators: bool) -> tuple[Array, float]:
         """Return a working set, and the cost of its model."""
         objective, share = self.problem.objective, self.problem.objective.share(point.batch)
+        n_params, whole = objective.n_params, math.inf
+        if n_params <= _ALL_AT_MOST:
+            whole = objective.subproblem_cost(np.arange(n_params), point.batch, exact)
+        if whole <= _CHEAP * share * (2.0 if objective.quadratic else 1.0):
+            return np.arange(n_params), whole
         priority, n_free, n_violators = self._rank(point)
-        n_params, wanted = len(priority), n_free + n_violators + _LEAST_ROOM
+        wanted = n_free + n_violators + _LEAST_ROOM
         size = min(wanted + n_free // 8, 2 * n_free + _LEAST_ROOM) if not all_violators else wanted
-        most = min(max(2 * wanted, 2048), n_params)
+        most = min(max(2 * wanted, _ALL_AT_MOST), n_params)
         ranked = np.argpartition(priority, -most)[-most:]
         ranked = ranked[np.argsort(-priority[ranked])]
 
@@ -65,8 +76,6 @@ class WorkingSet(Auditor):
             chosen = np.arange(n_params) if size >= 0.8 * n_params else np.sort(ranked[:size])
             return chosen, objective.subproblem_cost(chosen, point.batch, exact)
 
-        if n_params <= most and (whole := first(n_params))[1] <= _CHEAP * share:
-            return whole
         best = first(size)
         worthwhile = max(_CHEAP * share, _GENEROUS * best[1])
         while len(best[0]) < most:
@@ -74,6 +83,8 @@ class WorkingSet(Auditor):
             if larger[1] > (worthwhile if size < wanted else _CHEAP * share):
                 break
             best, size = larger, 2 * size
+        if objective.quadratic and wanted > len(best[0]) and whole <= _RENEWALS * best[1]:
+            return np.arange(n_params), whole
         return best
 
     def _build(self, point: Point, chosen: Array, cost: float) -> None:
@@ -81,12 +92,19 @@ class WorkingSet(Auditor):
         problem.charge(point.batch, cost)
         self._model = None  # frees the old one first
         self._model = problem.objective.subproblem(point.w, point.batch, chosen, self.exact)
-        self.chosen, self._cost, self._renew = chosen, cost, False
+        self.chosen, self._cost, self._renew, self._sloped = chosen, cost, False, None
         self._terms = Separable(*(array[chosen] for array in problem.penalty.terms))
         self.pace.restart(point)
 
     def _slopes(self, point: Point) -> tuple[float, float]:
         """Return the squared, scaled slopes inside and outside the working set."""
+        if self.chosen is not None and len(self.chosen) == len(point.w):
+            return math.inf, 0.0
+        if self._sloped is not point:
+            self._sloped, self._known_slopes = point, self._split_slopes(point)
+        return self._known_slopes
+
+    def _split_slopes(self, point: Point) -> tuple[float, float]:
         return separable.split_slopes(
             self.problem.penalty.terms, point.w, point.gradient, self._scaling, self.chosen
         )
@@ -113,7 +131,17 @@ class WorkingSet(Auditor):
                 return True
         return self.pace.is_stale(point, self._cost)
 
+    def _is_optimal(self, point: Point) -> bool:
+        objective = self.problem.objective
+        bound = objective.gap_bound(point.w, point.value, point.gradient)
+        return bound <= self.pace.tol * objective.gap_unit(point.value)
+
+    def _is_near(self, point: Point) -> bool:
+        return bool(self.pace.decreases) and self.pace.decreases[-1] < _LOOSE * abs(point.value)
+
     def propose(self, point: Point) -> Step:
+        if self._dear and point.batch is None and self._is_near(point) and self._is_optimal(point):
+            return towards(self.problem, point, point.w, 0.0)
         if self.problem.objective.hessian_cost(np.arange(1), point.batch, False) == math.inf:
             self._fell_back = True
         elif self._is_due(point):
@@ -126,10 +154,14 @@ class WorkingSet(Auditor):
     def _solve(self, point: Point) -> Step:
         chosen, model, objective = self.chosen, self._model, self.problem.objective
         assert chosen is not None and model is not None
-        outside = 0.0 if len(chosen) == len(point.w) else self._slopes(point)[1]
-        accuracy = 0.0 if self.exact else _LOOSE if outside else _TIGHT
+        outside = self._slopes(point)[1]
+        early = outside or (self._dear and not self._is_near(point))
+        accuracy = 0.0 if self.exact else _LOOSE if early else _TIGHT
         found = model.minimize(self._terms, point.w[chosen], point.gradient[chosen], accuracy)
         self.problem.work += found.cost
+        # A model that is dearer to solve than to build is never kept when out of date.
+        self._dear = found.cost > 0.3 * self._cost
+        self._renew = self._dear and not objective.quadratic
         target = point.w.copy()
         target[chosen] = found.w
         step = towards(self.problem, point, target, 0.5 * outside + found.decrease)
@@ -149,6 +181,10 @@ class WorkingSet(Auditor):
             chosen = self.chosen
             s, y = new.w[chosen] - old.w[chosen], new.gradient[chosen] - old.gradient[chosen]
             self._model.learn(s, y)
+
+    def inherit(self, earlier: Direction | None) -> None:
+        if isinstance(earlier, WorkingSet):
+            self._scaling = earlier._scaling
 
     def recover(self) -> bool:
         if self._fell_back:

@@ -21,7 +21,13 @@ from sklearn.utils.estimator_checks import (
     parametrize_with_checks,
 )
 
-from sklearn_hybrid import HybridLinearRegression, HybridLogisticRegression, L1MAPRegressor
+from sklearn_hybrid import (
+    HybridLinearRegression,
+    HybridLogisticRegression,
+    HybridLogisticRegressionCV,
+    L1MAPRegressor,
+    L1MAPRegressorCV,
+)
 from sklearn_hybrid.solvers import SGD, Hybrid
 from tests.estimators.problems import SOLVERS, draw_for, each_model, patchy, scores
 
@@ -39,7 +45,15 @@ PAIRS = {
 }
 
 
-@parametrize_with_checks([HybridLinearRegression(), HybridLogisticRegression(), L1MAPRegressor()])
+@parametrize_with_checks(
+    [
+        HybridLinearRegression(),
+        HybridLogisticRegression(),
+        HybridLogisticRegressionCV(),
+        L1MAPRegressor(),
+        L1MAPRegressorCV(),
+    ]
+)
 def test_estimator_checks(estimator, check):
     check(estimator)
 
