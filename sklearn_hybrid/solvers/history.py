@@ -27,7 +27,7 @@ class History:
         entry = (point.value, passes, now - self.started, batch_size, step)
         self.entries.append(entry)
         if self.monitor:
-            whole = point.batch is None
+            whole = point.batch is None and not point.interpolated
             full = point if whole else Problem(objective).evaluate(point.w.copy())
             self.full_values.append(full.value)
             objective.passes = counted

@@ -1,0 +1,177 @@
+"""Races of everything but a default fit: named solvers, paths, searches, prediction, start-up."""
+
+import subprocess
+import sys
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import datasets
+import numpy as np
+from cases import GENERATED, REAL, lasso, logistic
+from generated import documents, gaussian
+from peers import scikit_learn, stochastic_peers
+from racing import PATIENCE, Race, duel, loosest, race
+from scipy import sparse
+from sklearn import linear_model
+from sklearn.base import clone
+from sklearn.datasets import load_diabetes
+from sklearn.model_selection import GridSearchCV, KFold
+from tasks import Task
+
+from sklearn_hybrid import HybridLogisticRegressionCV, L1MAPRegressorCV
+
+Cell = Callable[[], Race]
+LIKE = {"lbfgs": ["lbfgs"], "newton": ["newton-cholesky", "newton-cg"]}
+FOLDS = KFold(5, shuffle=True, random_state=0)
+
+
+def named_solver(solver: str, case: str) -> Race:
+    task = {**REAL, **GENERATED}[case]()
+    peers = stochastic_peers(task)
+    if solver in LIKE:
+        peers = {name: make for name, make in scikit_learn(task).items() if name in LIKE[solver]}
+    return race(task, task.ours(solver=solver), peers)
+
+
+def _tuned(task: Task, ours: Any, peers: dict[str, Any], hardest: Task) -> Race:
+    """Race cross-validated fits. Each `peers` entry is a pair of functions of the tolerance.
+
+    The first makes the contender. The second makes the plain model that fixes its tolerance: the
+    loosest that reaches the gap on the `hardest` point of the grid.
+    """
+    optimum = hardest.objective(hardest.fit(hardest.ours(tol=1e-11)))
+    task.fit(ours)
+    found = []
+    for name, (make, plain) in peers.items():
+        seconds, tol = loosest(
+            lambda tol, plain=plain: hardest.fit(plain(tol)),
+            lambda fitted: hardest.objective(fitted) / optimum - 1.0,
+            PATIENCE,
+        )
+        if np.isfinite(seconds):
+            found.append((seconds, name, make(tol)))
+    _, name, peer = min(found)
+    return duel(lambda: task.fit(ours), name, lambda: task.fit(peer))
+
+
+def lasso_path(make_task: Callable[[], Task], peer: str) -> Race:
+    """100 alphas down to the task's own."""
+    task = make_task()
+    top = np.abs(task.X.T @ (task.y - task.y.mean())).max() / len(task.y)
+    options = {"alphas": np.geomspace(top, task.strength, 100), "cv": FOLDS}
+    module, more = linear_model, {"max_iter": 100_000}
+    gram = {"precompute": not sparse.issparse(task.X) and task.X.shape[0] > task.X.shape[1]}
+    if peer == "celer":
+        import celer as module
+
+        more = gram = {}
+    makers = (
+        lambda tol: module.LassoCV(tol=tol, **options, **more),
+        lambda tol: module.Lasso(task.strength, tol=tol, **more, **gram),
+    )
+    return _tuned(task, L1MAPRegressorCV(**options), {f"{peer} LassoCV": makers}, task)
+
+
+def logistic_path(case: str) -> Race:
+    """Ten Cs from 1e-4 to 1e4; tolerances are those that C=1 needs."""
+    task = {**REAL, **GENERATED}[case]()
+
+    def make(solver: str, tol: float) -> Any:
+        return linear_model.LogisticRegressionCV(
+            cv=FOLDS, solver=solver, tol=tol, max_iter=1000, scoring="accuracy",
+            l1_ratios=(0.0,), use_legacy_attributes=False,
+        )  # fmt: skip
+
+    plain = scikit_learn(task)
+    peers = {name: (partial(make, name), plain[name]) for name in plain.keys() - {"liblinear"}}
+    return _tuned(task, HybridLogisticRegressionCV(cv=FOLDS), peers, task)
+
+
+def grid_search(case: str) -> Race:
+    task = {**REAL, **GENERATED}[case]()
+
+    def search(model: Any) -> GridSearchCV:
+        return GridSearchCV(model, {"C": [0.01, 0.1, 1.0, 10.0]}, cv=FOLDS)
+
+    peers = {
+        name: (lambda tol, make=make: search(make(tol)), make)
+        for name, make in scikit_learn(task).items()
+    }
+    return _tuned(task, search(task.ours()), peers, task)
+
+
+def prediction(method: str, make_X: Callable[[], Any], n_classes: int) -> Race:
+    X = make_X()
+    task = logistic(X[:2000], n_classes=n_classes)
+    ours, peer = task.fit(task.ours()), task.fit(clone(linear_model.LogisticRegression()))
+    X = X[:1] if X.shape[0] <= 2000 else X
+    calls = [partial(getattr(model, method), X) for model in (ours, peer)]
+    calls[0]()
+    return duel(calls[0], "scikit-learn", calls[1])
+
+
+def start_up(ours: str, bare: str) -> Race:
+    def run(code: str) -> None:
+        subprocess.run([sys.executable, "-c", code], check=True)
+
+    run(ours)
+    return duel(partial(run, ours), "scikit-learn and numba", partial(run, bare))
+
+
+_FIT = "{}().fit([[0.0], [1.0], [2.0]], [0, 1, 1])"
+_OURS = "from sklearn_hybrid import HybridLogisticRegression"
+_BARE = "import numba; from sklearn.linear_model import LogisticRegression"
+# What numba itself loads before it can run anything from its cache.
+_NUMBA = "numba.core.registry.cpu_target.target_context.refresh()"
+
+SOLVERS: dict[str, Cell] = {
+    f"{solver}: {case}": partial(named_solver, solver, case)
+    for solver in ("lbfgs", "newton", "sgd")
+    for case in ("logistic, medium", "logistic, a9a", "logistic, 3 classes", "logistic, text")
+}
+
+_LASSOS = {
+    "diabetes": lambda: Task("lasso", *load_diabetes(return_X_y=True), 0.002148),
+    "riboflavin": REAL["lasso, riboflavin, max/100"],
+    "diamonds": REAL["lasso, diamonds, max/1000"],
+    "10,000 x 200": lambda: lasso(gaussian(10_000, 200), 1000),
+    "text 5,000 x 20,000": lambda: lasso(documents(5000, 20_000).tocsc(), 20),
+}
+TUNING: dict[str, Cell] = {
+    **{f"lasso CV: {n}": partial(lasso_path, task, "scikit-learn") for n, task in _LASSOS.items()},
+    **{
+        f"lasso CV against celer: {name}": partial(lasso_path, _LASSOS[name], "celer")
+        for name in ("riboflavin", "10,000 x 200", "text 5,000 x 20,000")
+    },
+    **{
+        f"logistic CV: {name}": partial(logistic_path, f"logistic, {name}")
+        for name in ("breast cancer", "digits", "raw spambase frame", "medium")
+    },
+    **{
+        f"GridSearchCV: {name}": partial(grid_search, f"logistic, {name}")
+        for name in ("breast cancer", "a9a")
+    },
+}
+
+_ROWS = {
+    "one row": (lambda: gaussian(2000, 20), 2),
+    "1,000,000 x 20": (lambda: gaussian(1_000_000, 20), 2),
+    "1,000,000 x 20, 10 classes": (lambda: gaussian(1_000_000, 20), 10),
+    "200,000 x 100, float32": (lambda: gaussian(200_000, 100).astype(np.float32), 2),
+    "a9a": (lambda: datasets.a9a()[0], 2),
+}
+PREDICTION: dict[str, Cell] = {
+    f"{method}: {name}": partial(prediction, method, *rows)
+    for method in ("predict", "predict_proba")
+    for name, rows in _ROWS.items()
+}
+
+START_UP: dict[str, Cell] = {
+    "import": partial(start_up, _OURS, _BARE),
+    "import and first fit": partial(
+        start_up,
+        f"{_OURS}; {_FIT.format('HybridLogisticRegression')}",
+        f"{_BARE}; {_NUMBA}; {_FIT.format('LogisticRegression')}",
+    ),
+}

@@ -1,0 +1,134 @@
+"""The estimators of other packages that can solve a task, each as a function of its tolerance."""
+
+import importlib.util
+from collections.abc import Callable
+from typing import Any
+
+from scipy import sparse
+from sklearn import linear_model
+from tasks import Task
+
+Maker = Callable[[float], Any]
+
+
+def scikit_learn(task: Task, module: Any = linear_model) -> dict[str, Maker]:
+    (n, d), value, dense = task.X.shape, task.strength, not sparse.issparse(task.X)
+
+    def logistic(solver: str) -> Maker:
+        ratio = float(task.model == "l1-logistic")
+        # liblinear penalises the intercept, unless its column is large.
+        extra = {"intercept_scaling": 100} if solver == "liblinear" else {}
+        return lambda tol: module.LogisticRegression(
+            C=value, l1_ratio=ratio, solver=solver, tol=tol, max_iter=1000, **extra
+        )
+
+    def ridge(solver: str) -> Maker:
+        return lambda tol: module.Ridge(value, solver=solver, tol=tol)
+
+    if task.model == "logistic":
+        solvers = ["newton-cholesky"] * (d * task.width < 1500) + ["newton-cg", "lbfgs"]
+        return {s: logistic(s) for s in solvers + ["liblinear"] * (task.width == 1)}
+    if task.model == "l1-logistic":
+        return {s: logistic(s) for s in ["liblinear" if task.width == 1 else "saga"]}
+    if task.model == "lasso":
+        gram = dense and n > d
+        return {
+            "Lasso(precompute=True)" if gram else "Lasso": lambda tol: module.Lasso(
+                value, tol=tol, precompute=gram, max_iter=20_000
+            )
+        }
+    if not value:
+        return {"LinearRegression": lambda tol: module.LinearRegression(tol=min(tol, 1e-6))}
+    return {s: ridge(s) for s in ["cholesky"] * dense + ["lsqr", "sparse_cg"]}
+
+
+def _sklearnex(task: Task) -> dict[str, Maker]:
+    import sklearnex.linear_model
+
+    makers = scikit_learn(task, sklearnex.linear_model)
+    if sparse.issparse(task.X) or task.model == "l1-logistic":
+        return {}
+    if task.model == "ridge" and task.strength:
+        return {"sklearnex": lambda tol: sklearnex.linear_model.Ridge(task.strength)}
+    if task.model == "lasso":
+        return {"sklearnex": lambda tol: sklearnex.linear_model.Lasso(task.strength, tol=tol)}
+    kept = makers.keys() - {"liblinear", "newton-cholesky"}
+    return {f"sklearnex {name}": makers[name] for name in sorted(kept)}
+
+
+def _cyanure(task: Task) -> dict[str, Maker]:
+    from cyanure.estimators import Classifier
+
+    if task.weights is not None or not task.model.endswith("logistic"):
+        return {}
+    return {
+        "cyanure": lambda tol: Classifier(
+            loss="logistic" if task.width == 1 else "multiclass-logistic",
+            penalty="l2" if task.model == "logistic" else "l1",
+            lambda_1=task.per_row,
+            tol=tol,
+            verbose=False,
+        )
+    }
+
+
+def _glum(task: Task) -> dict[str, Maker]:
+    from glum import GeneralizedLinearRegressor
+
+    if task.width > 1 or task.X.shape[1] > 1000:
+        return {}
+    return {
+        "glum": lambda tol: GeneralizedLinearRegressor(
+            family="binomial" if task.model.endswith("logistic") else "normal",
+            alpha=task.per_row,
+            l1_ratio=float(task.model in ("lasso", "l1-logistic")),
+            gradient_tol=tol,
+        )
+    }
+
+
+def _skglm(task: Task) -> dict[str, Maker]:
+    import skglm
+
+    kind = {"lasso": skglm.Lasso, "l1-logistic": skglm.SparseLogisticRegression}.get(task.model)
+    if kind is None or task.width > 1 or task.weights is not None:
+        return {}
+    return {"skglm": lambda tol: kind(task.per_row, tol=tol * task.per_row)}
+
+
+def _celer(task: Task) -> dict[str, Maker]:
+    import celer
+
+    if task.model != "lasso" or task.width > 1 or task.weights is not None:
+        return {}
+    return {"celer": lambda tol: celer.Lasso(task.strength, tol=tol)}
+
+
+_PACKAGES: dict[str, Callable[[Task], dict[str, Maker]]] = {
+    "cyanure": _cyanure,
+    "sklearn": scikit_learn,
+    "glum": _glum,
+    "sklearnex": _sklearnex,
+    "celer": _celer,
+    "skglm": _skglm,
+}
+
+
+def all_peers(task: Task) -> dict[str, Maker]:
+    """Return each installed peer that takes the task."""
+    found = {}
+    for package, offer in _PACKAGES.items():
+        if importlib.util.find_spec(package):
+            found.update(offer(task))
+    return found
+
+
+def stochastic_peers(task: Task) -> dict[str, Maker]:
+    return {
+        "saga": lambda tol: linear_model.LogisticRegression(
+            C=task.strength, solver="saga", tol=tol, max_iter=1000
+        ),
+        "SGDClassifier": lambda tol: linear_model.SGDClassifier(
+            "log_loss", alpha=task.per_row, tol=tol, random_state=0
+        ),
+    }
