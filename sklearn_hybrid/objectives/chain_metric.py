@@ -11,7 +11,7 @@ from .chain_layout import Layout
 from .metrics import EPSILON, CholeskyMetric, DiagonalMetric
 
 # The diagonal is followed up to this many times the ridge, and by a small power of it from there.
-_KNEE, _POWER = 10.0, 0.3
+_KNEE, _POWER = 10.0, 0.2
 # What stands in for a weaker ridge, in occurrences of an attribute: one that is seldom in doubt now
 # may be after the next step.
 _LEAST_RIDGE = 1.0

@@ -1,19 +1,20 @@
 """Feature dicts to arrays, with the attribute names that python-crfsuite gives them."""
 
+import functools
 import math
 from collections.abc import Mapping, Set
 from typing import Any
 
 import numpy as np
 
-from ..kernels import names
 from ..kernels.compiler import Array
-from .encoded import EncodedSequences
+from ..kernels.tokens import KINDS, MAX_DEPTH, ODD_TOKEN, PAGE_FULL, Page, read_tokens
+from .encoded import EncodedSequences, known_entries
 from .ragged import locate
 from .vocabulary import Vocabulary
 
-# Tokens read in one call: fewer cost more calls, more keep Ctrl-C and other threads waiting.
-_TOKENS_PER_CALL = 8192
+# Entries read in one call, and the bytes for each: fewer cost more calls, more leave the cache.
+_PAGE_ENTRIES, _NAME_BYTES = 8192, 24
 # Tokens simplified after an odd one, since its neighbours tend to be odd too.
 _TOKENS_PER_REPAIR = 64
 
@@ -52,8 +53,8 @@ def _plain_value(name: str, value: Any, depth: int) -> Any:
 
 def _plain(features: Any, prefix: str = "", depth: int = 1) -> dict[str, Any] | list[str]:
     """Return `features` in the types that the kernel reads, or raise what is wrong with them."""
-    if depth >= names.MAX_DEPTH:
-        raise ValueError(f"features are nested {names.MAX_DEPTH} or more deep")
+    if depth >= MAX_DEPTH:
+        raise ValueError(f"features are nested {MAX_DEPTH} or more deep")
     if isinstance(features, Mapping):
         items = ((_text(key), value) for key, value in features.items())
         return {key: _plain_value(prefix + key, value, depth) for key, value in items}
@@ -79,69 +80,67 @@ def _vector(name: str, value: Any) -> Array:
     return vector
 
 
-def _longer(array: Array, size: int) -> Array:
-    longer = np.empty((size, *array.shape[1:]), array.dtype)
-    longer[: len(array)] = array
-    return longer
+def _page(size: int) -> Page:
+    return Page(
+        np.empty(_NAME_BYTES * size, np.uint8), np.empty(size + 1, np.int64), np.empty(size)
+    )
 
 
 class _Reader:
-    """Drives `read_tokens`, and removes whatever stops it."""
+    """Drives `read_tokens`, and numbers the names on each page that it fills."""
 
     def __init__(self, tokens: list[Any], starts: Array, vocabulary: Vocabulary | None) -> None:
         self.tokens, self.starts = tokens, starts
         self.add = vocabulary is None
         self.vocabulary = Vocabulary() if vocabulary is None else vocabulary
-        self.vector_names = Vocabulary()
+        self.entry_starts = np.zeros(len(tokens) + 1, np.int64)
         self.vectors: list[Array] = []
-        self.buffer = np.zeros(32, np.uint64)
-        self.stack = np.zeros((names.MAX_DEPTH + 1, 4), np.intp)
-        self.entries = names.Entries(
-            starts=np.zeros(len(tokens) + 1, np.int64),
-            indices=np.empty(32 * len(tokens) + 1, np.int32),
-            values=np.empty(0),
-            vectors=np.empty((len(tokens) + 1, 2), np.int64),
-        )
+        # For each page with vectors: which entries they are, and the numbers of their names.
+        self.vector_entries: list[Array] = []
+        self.vector_owners: list[Array] = []
 
-    def read(self) -> None:
-        t = 0
-        while t < len(self.tokens):
-            status, t, n_vectors = names.read_tokens(
-                id(self.tokens),
-                t,
-                min(t + _TOKENS_PER_CALL, len(self.tokens)),
-                names.KINDS,
-                self.stack,
-                self.buffer,
-                self.vocabulary.table,
-                self.add,
-                self.entries,
-                self.vector_names.table,
-                id(self.vectors),
-                len(self.vectors),
+    @functools.cached_property
+    def vector_names(self) -> Vocabulary:
+        return Vocabulary()
+
+    def sparse(self) -> dict[str, Any]:
+        """Read all tokens, set their vectors aside, and return the other features."""
+        tokens, starts = self.tokens, self.entry_starts
+        page = _page(min(64 * len(tokens), _PAGE_ENTRIES))
+        stack = np.empty((MAX_DEPTH + 1, 4), np.intp)
+        indices, valued_pages, t = [np.empty(0, np.int32)], [], 0
+        while t < len(tokens):
+            first, n_vectors = t, len(self.vectors)
+            status, t, valued = read_tokens(
+                id(tokens), t, KINDS, stack, page, starts, id(self.vectors)
             )
-            del self.vectors[n_vectors:]
-            if status == names.ODD_TOKEN:
-                for k in range(t, min(t + _TOKENS_PER_REPAIR, len(self.tokens))):
-                    self.tokens[k] = self._located(k, _plain, self.tokens[k])
+            offsets = page.offsets[: starts[t] - starts[first] + 1]
+            values = page.values[: len(offsets) - 1]
+            if len(self.vectors) == n_vectors:
+                indices.append(self.vocabulary.look_up(page.text, offsets, add=self.add))
             else:
-                self._make_room(status, t)
+                indices.append(self._separate(page.text, offsets, values, starts[first]))
+                del self.vectors[n_vectors + len(self.vector_entries[-1]) :]
+            if valued:
+                valued_pages.append((starts[first], values.copy()))
+            if status == ODD_TOKEN:
+                for k in range(t, min(t + _TOKENS_PER_REPAIR, len(tokens))):
+                    tokens[k] = self._located(k, _plain, tokens[k])
+            elif status == PAGE_FULL and t == first:
+                page = _page(4 * len(page.values))
+        values = np.ones(starts[-1] if valued_pages else 0)
+        for start, part in valued_pages:
+            values[start : start + len(part)] = part
+        return known_entries(starts, np.concatenate(indices), values)
 
-    def _make_room(self, status: int, t: int) -> None:
-        starts, indices, values, vectors = self.entries
-        if status == names.BUFFER_FULL:
-            self.buffer = np.zeros(4 * len(self.buffer), np.uint64)
-        elif status in (names.NAMES_FULL, names.VECTOR_NAMES_FULL):
-            full = self.vocabulary if status == names.NAMES_FULL else self.vector_names
-            full.reserve(256, 4096 + 2 * self.buffer.nbytes)
-        elif status == names.VECTORS_FULL:
-            vectors = _longer(vectors, 2 * len(vectors))
-        elif status == names.ENTRIES_FULL:
-            indices = _longer(indices, 2 * len(indices))
-            values = _longer(values, len(indices)) if len(values) else values
-        elif status == names.NEEDS_VALUES:
-            values = _longer(np.ones(starts[t]), len(indices))
-        self.entries = names.Entries(starts, indices, values, vectors)
+    def _separate(self, text: Array, offsets: Array, values: Array, first_entry: int) -> Array:
+        """Return the attributes of a page's entries; -1 for its vectors, which are noted."""
+        is_vector = np.isnan(values)
+        found = np.full(len(values), -1, np.int32)
+        found[~is_vector] = self.vocabulary.look_up(text, offsets, ~is_vector, self.add)
+        self.vector_entries.append(first_entry + np.flatnonzero(is_vector))
+        self.vector_owners.append(self.vector_names.look_up(text, offsets, is_vector, add=True))
+        return found
 
     def _located(self, t: int, function: Any, *args: Any) -> Any:
         try:
@@ -150,10 +149,9 @@ class _Reader:
             kind = TypeError if isinstance(error, TypeError) else ValueError
             raise kind(f"In {locate(self.starts, t)}: {error}.") from None
 
-    def _stack(self, name: str, members: Array) -> Array:
+    def _stack(self, name: str, members: Array, tokens: Array) -> Array:
         """Return the vectors of one name as a matrix, with zeros for the tokens that lack it."""
         vectors = [self.vectors[k] for k in members.tolist()]
-        tokens = self.entries.vectors[members, 0]
         try:
             stacked = np.array(vectors)
             _vector(name, stacked.reshape(-1) if stacked.ndim == 2 else None)
@@ -184,15 +182,16 @@ class _Reader:
 
     def dense(self) -> tuple[Array, Array]:
         """Return the vectors side by side, and the attribute of each column."""
-        blocks, columns = [], [np.empty(0, np.int32)]
-        owners = self.entries.vectors[: len(self.vectors), 1]
-        for k, name in enumerate(self.vector_names.names() if self.vectors else []):
-            block = self._stack(name, np.flatnonzero(owners == k))
+        if not self.vectors:
+            return np.empty((len(self.tokens), 0)), np.empty(0, np.int32)
+        tokens = self.entry_starts.searchsorted(np.concatenate(self.vector_entries), "right") - 1
+        owners, blocks, columns = np.concatenate(self.vector_owners), [], []
+        for k, name in enumerate(self.vector_names.names()):
+            members = np.flatnonzero(owners == k)
+            block = self._stack(name, members, tokens[members])
             found = self._columns(name, block.shape[1])
             blocks.append(block if np.all(found >= 0) else block[:, found >= 0])
             columns.append(found[found >= 0])
-        if not blocks:
-            return np.empty((len(self.tokens), 0)), columns[0]
         return blocks[0] if len(blocks) == 1 else np.hstack(blocks), np.concatenate(columns)
 
 
@@ -201,14 +200,11 @@ def encode_dicts(
 ) -> EncodedSequences:
     """Encode `tokens`, a list that may be overwritten. Names outside `vocabulary` are dropped."""
     reader = _Reader(tokens, starts, vocabulary)
-    reader.read()
+    entries = reader.sparse()
     dense, dense_attributes = reader.dense()
-    entry_starts, indices, values, _ = reader.entries
     return EncodedSequences(
         starts=starts,
-        entry_starts=entry_starts,
-        indices=indices[: entry_starts[-1]],
-        values=values[: entry_starts[-1]],
+        **entries,
         dense=np.ascontiguousarray(dense, np.float32 if dense.dtype == np.float32 else np.float64),
         dense_attributes=dense_attributes,
         n_attributes=len(reader.vocabulary),

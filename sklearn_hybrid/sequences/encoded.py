@@ -27,6 +27,15 @@ def take_runs(starts: Array, chosen: Array) -> tuple[Array, Array]:
     return new_starts, positions
 
 
+def known_entries(starts: Array, indices: Array, values: Array) -> dict[str, Any]:
+    """Return the sparse fields of `EncodedSequences`, without the entries of attribute -1."""
+    kept = indices >= 0
+    if not kept.all():
+        starts = starts - np.flatnonzero(~kept).searchsorted(starts)
+        indices, values = indices[kept], values[kept] if len(values) else values
+    return {"entry_starts": starts, "indices": indices, "values": values}
+
+
 def attribute_names(vocabulary: Vocabulary | None, chosen: Array) -> list[str]:
     """Return the names of the `chosen` attributes; columns of matrices are x0, x1, ..."""
     return [f"x{j}" for j in chosen.tolist()] if vocabulary is None else vocabulary.names(chosen)
@@ -114,14 +123,10 @@ class EncodedSequences:
 
     def renumber(self, numbers: Array, vocabulary: Vocabulary) -> Self:
         """Return the sequences with attribute ``a`` as ``numbers[a]``, or dropped if that is -1."""
-        indices, columns = numbers[self.indices], numbers[self.dense_attributes]
-        kept = indices >= 0
-        dropped = np.flatnonzero(~kept)
+        columns = numbers[self.dense_attributes]
         return replace(
             self,
-            entry_starts=self.entry_starts - np.searchsorted(dropped, self.entry_starts),
-            indices=indices[kept],
-            values=self.values[kept] if len(self.values) else self.values,
+            **known_entries(self.entry_starts, numbers[self.indices], self.values),
             dense=self.dense if np.all(columns >= 0) else self.dense.compress(columns >= 0, 1),
             dense_attributes=columns[columns >= 0],
             n_attributes=len(vocabulary),

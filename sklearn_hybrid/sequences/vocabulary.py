@@ -37,7 +37,7 @@ class Vocabulary:
     def __init__(self, text: Array | None = None, offsets: Array | None = None) -> None:
         self.table = _empty_table(0, 0)
         if text is not None and offsets is not None:
-            self._look_up(text, offsets, np.arange(len(offsets) - 1), add=True)
+            self.look_up(text, offsets, add=True)
 
     def __len__(self) -> int:
         return int(self.table.count[0])
@@ -50,38 +50,40 @@ class Vocabulary:
         offsets = self.table.offsets[: len(self) + 1]
         return self.table.text[: offsets[-1]], offsets
 
-    def _look_up(self, text: Array, offsets: Array, chosen: Array, add: bool) -> Array:
-        lengths = offsets[chosen + 1] - offsets[chosen]
-        if min(lengths.min(initial=0), offsets.min()) < 0 or offsets.max() > len(text):
-            raise ValueError("A vocabulary's offsets must ascend, and lie within its text.")
+    def look_up(
+        self, text: Array, offsets: Array, chosen: Array | None = None, add: bool = False
+    ) -> Array:
+        """Return `find` for names laid end to end, or for the `chosen` ones among them."""
+        offsets = frozen(offsets, np.int64)
+        starts, stops = offsets[:-1], offsets[1:]
+        if chosen is not None:
+            starts, stops = frozen(starts[chosen]), frozen(stops[chosen])
         if add:
-            self.reserve(len(chosen), int(lengths.sum()))
-        buffer = np.zeros(lengths.max(initial=0) // 8 + 1, np.uint64)
-        found = np.empty(len(chosen), np.int32)
-        arrays = frozen(text, np.uint8), frozen(offsets, np.int64), frozen(chosen, np.int64)
-        find_names(self.table, *arrays, add, buffer, found)
+            self._reserve(len(starts), int(np.clip(stops - starts, 0, len(text)).sum()))
+        found = np.empty(len(starts), np.int32)
+        if not find_names(self.table, frozen(text, np.uint8), starts, stops, add, found):
+            raise ValueError("A vocabulary's offsets must ascend, and lie within its text.")
         return found
 
-    def reserve(self, n_names: int, n_bytes: int) -> None:
-        """Make room for this many more names and bytes."""
+    def _reserve(self, n_names: int, n_bytes: int) -> None:
         text, offsets = self.arrays()
         n_names, n_bytes = len(self) + n_names, len(text) + n_bytes
         if n_names >= len(self.table.offsets) or n_bytes > len(self.table.text):
-            self.table = _empty_table(max(n_names, 2 * len(self)), max(n_bytes, 2 * len(text)))
-            self._look_up(text, offsets, np.arange(len(offsets) - 1), add=True)
+            self.table = _empty_table(n_names + len(self), n_bytes + len(text))
+            self.look_up(text, offsets, add=True)
 
     def find(self, names: list[str], add: bool = False) -> Array:
         """Return the numbers of `names`. An unknown name gets -1, or a new number if `add`."""
-        return self._look_up(*_pack(names), np.arange(len(names)), add)
+        return self.look_up(*_pack(names), add=add)
 
     def translate(self, other: "Vocabulary", chosen: Array) -> Array:
         """Return the numbers here of the `chosen` names of `other`; -1 for an unknown name."""
-        return self._look_up(*other.arrays(), chosen, add=False)
+        return self.look_up(*other.arrays(), chosen)
 
     def subset(self, chosen: Array) -> Self:
         """Return the vocabulary of the `chosen` names, in that order."""
         subset = type(self)()
-        subset._look_up(*self.arrays(), chosen, add=True)
+        subset.look_up(*self.arrays(), chosen, add=True)
         return subset
 
     def names(self, chosen: Array | None = None) -> list[str]:

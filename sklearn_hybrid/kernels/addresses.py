@@ -1,6 +1,6 @@
-"""The few functions of CPython's stable interface that a kernel needs to read dicts and lists.
+"""Memory and Python objects at integer addresses, for kernels.
 
-Objects and buffers are passed as integer addresses. Call them from an `interpreter_kernel` only.
+Objects are read through CPython's stable interface, and from an `interpreter_kernel` only.
 """
 
 from typing import Any
@@ -50,6 +50,29 @@ as_double = _external("PyFloat_AsDouble", types.float64, _POINTER)
 error_occurred = _external("PyErr_Occurred", _POINTER)
 copy_memory = _external("memcpy", _POINTER, _POINTER, _POINTER, types.intp)
 compare_memory = _external("memcmp", types.intc, _POINTER, _POINTER, types.intp)
+
+
+@intrinsic
+def word_at(context: Any, address: Any) -> Any:
+    """The eight bytes at `address`, which need not be aligned."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(builder.inttoptr(args[0], ir.IntType(64).as_pointer()), align=1)
+
+    return types.uint64(types.intp), generate
+
+
+@intrinsic
+def prefetch(context: Any, address: Any) -> Any:
+    """Start to bring `address` into the cache. It need not be valid."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        options = [cgutils.int32_t(k) for k in (0, 3, 1)]  # to read, to keep, data
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [builder.inttoptr(args[0], cgutils.voidptr_t), *options])
+
+    return types.void(types.intp), generate
 
 
 @intrinsic
