@@ -3,7 +3,7 @@
     python examples/hybrid_on_crfs.py [picture.png]
 
 It compares L-BFGS, SGD at its three best constant steps, the talk's hybrid and the default solver.
-The chain finds the noun phrases of CoNLL-2000, which takes a few minutes, if SKLEARN_HYBRID_DATA
+The chain finds the noun phrases of CoNLL-2000, which takes a minute or two, if SKLEARN_HYBRID_DATA
 names the data folder; otherwise it labels a small generated corpus.
 """
 
@@ -44,7 +44,7 @@ def noisy_images(size: int) -> tuple[Any, Any]:
 
 
 def compare(model: Any, X: Any, y: Any, sgd_batch: int, powers: range) -> ConvergenceDisplay:
-    def run(solver: Any, max_iter: int | None = PASSES) -> dict[str, Any]:
+    def run(solver: Any, max_iter: int = PASSES) -> dict[str, Any]:
         fitted = clone(model).set_params(solver=solver, tol=1e-9, max_iter=max_iter)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             return fitted.fit(X, y).history_
@@ -52,7 +52,7 @@ def compare(model: Any, X: Any, y: Any, sgd_batch: int, powers: range) -> Conver
     histories = {
         "L-BFGS": run(Hybrid(initial_batch=len(y), curvature="lbfgs")),
         "Talk's hybrid": run(Hybrid(initial_batch=1, growth=1.1, curvature="lbfgs", monitor=True)),
-        "Default": run(Hybrid(monitor=True), None),
+        "Default": run(Hybrid(monitor=True), 4 * PASSES),
     }
     stochastic = {}
     for step in (10.0**power for power in powers):
@@ -79,7 +79,7 @@ def main(path: str = "hybrid_on_crfs.png") -> None:
     sentences = noun_phrases(folder) if folder else generated_sentences()
     displays = {
         "CoNLL-2000 noun phrases" if folder else "Generated sentences": compare(
-            ChainCRF(), *sentences, sgd_batch=10, powers=range(-3, 1)
+            ChainCRF(), *sentences, sgd_batch=25, powers=range(-2, 2)
         ),
         "Image denoising": compare(
             LatticeCRF(objective="pseudo_likelihood"),

@@ -11,7 +11,7 @@ from .estimators.logistic_cv import HybridLogisticRegressionCV
 from .images import minimize_energy
 from .inference import CoefficientTable, standard_errors
 from .optimize import minimize
-from .plots import ConvergenceDisplay
+from .plots import ConvergenceDisplay, PathDisplay
 from .sequences import WindowFeatures, encode_sequences, load_conll
 
 # sklearn-crfsuite's name, for scripts that import its package as a whole.
@@ -28,6 +28,7 @@ __all__ = [
     "L1MAPRegressor",
     "L1MAPRegressorCV",
     "LatticeCRF",
+    "PathDisplay",
     "WindowFeatures",
     "encode_sequences",
     "load_conll",

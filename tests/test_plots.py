@@ -2,14 +2,22 @@ import io
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib import pyplot
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import ElasticNetCV, LogisticRegression
 
-from sklearn_hybrid import ConvergenceDisplay, HybridLogisticRegression, minimize
+from sklearn_hybrid import (
+    ConvergenceDisplay,
+    HybridLogisticRegression,
+    HybridLogisticRegressionCV,
+    L1MAPRegressorCV,
+    PathDisplay,
+    minimize,
+)
 from sklearn_hybrid.solvers import Hybrid
 
 rng = np.random.default_rng(0)
@@ -82,3 +90,40 @@ def test_bad_input_is_named(ax, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     with pytest.raises(ImportError, match="requires matplotlib"):
         ConvergenceDisplay.from_estimators(fitted("gd"))
+
+
+@pytest.mark.parametrize("l1_ratio", [1.0, [0.5, 1.0]])
+@pytest.mark.parametrize("alphas", [7, [0.1, 0.001, 0.01], [0.1]])
+def test_a_regression_path_shows_the_mean_error_of_each_ratio(ax, l1_ratio, alphas):
+    target = X[:, 0] + y
+    model = L1MAPRegressorCV(alphas=alphas, l1_ratio=l1_ratio, cv=3).fit(X, target)
+    display = PathDisplay.from_estimator(model, ax=ax)
+    for line, ratio in zip(display.lines_, np.ravel(l1_ratio), strict=True):
+        grid, errors = line.get_data()
+        peer = ElasticNetCV(alphas=grid, l1_ratio=ratio, cv=3, tol=1e-10).fit(X, target)
+        assert_allclose(errors, peer.mse_path_.reshape(-1, 3).mean(axis=1)[::-1], rtol=1e-3)
+    assert ax.lines[-1].get_xdata()[0] == model.alpha_
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("alpha", "Mean squared error")
+    with pytest.raises(ValueError, match="Only HybridLogisticRegressionCV"):
+        display.plot(ax, y="coefficients")
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_classification_path_shows_scores_and_named_coefficients(ax, n_classes):
+    frame = pd.DataFrame(X * [0.1, 1, 1, 1], columns=[r"_$\a{$", "b", "c", "d"])
+    labels = y.astype(int) + (n_classes == 3) * (y & (X[:, 1] > 0))
+    model = HybridLogisticRegressionCV(Cs=5, cv=3, scoring="neg_log_loss").fit(frame, labels)
+    display = PathDisplay.from_estimator(model, ax=ax)
+    assert_allclose(display.lines_[0].get_data(), [model.Cs_, model.scores_[:, 0].mean(axis=0)])
+    assert ax.get_ylabel() == "neg_log_loss"
+    display.plot(Figure().subplots(), y="coefficients").figure_.savefig(io.BytesIO())
+    assert len(display.lines_) == {2: 4, 3: 10}[n_classes]
+    assert legend(display)[0] == r"_$\a{$" + " (0)" * (n_classes == 3)
+    assert_allclose(display.lines_[0].get_ydata(), model.coefs_paths_[:, 0, :, 0, 0].mean(axis=0))
+
+
+def test_a_path_needs_a_cross_validated_fit(ax):
+    with pytest.raises(TypeError, match="got HybridLogisticRegression"):
+        PathDisplay.from_estimator(fitted("gd"), ax=ax)
+    with pytest.raises(NotFittedError):
+        PathDisplay.from_estimator(L1MAPRegressorCV(), ax=ax)
