@@ -263,8 +263,8 @@ c, error_sensitive, averaging, variance, gamma, keep_tempfiles
         if X_dev is not None:
             result.history["dev_accuracy"] = np.array(accuracies)
 
-        vars(self).pop("n_features_in_", None)
-        vars(self).update(fitted_attributes(model(result.w), X, classes))
+        self.__dict__.pop("n_features_in_", None)
+        self.__dict__.update(fitted_attributes(model(result.w), X, classes))
         self.n_weights_, self.objective_, self.n_iter_ = len(w), float(result.value), result.n_iter
         self._report([result])
         return self

@@ -1,6 +1,6 @@
 """A hash table of UTF-8 names."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ _GROUP = 48
 
 
 class NameTable(NamedTuple):
-    """Name ``k < count[0]`` is ``text[offsets[k]:offsets[k + 1]]``.
+    """Name ``k < size[0]`` is ``text[offsets[k]:offsets[k + 1]]``.
 
     `slots`, a power of two long and at most half full, holds half of a name's hash above ``k + 1``.
     """
@@ -23,7 +23,7 @@ class NameTable(NamedTuple):
     text: Array
     offsets: Array
     slots: Array
-    count: Array
+    size: Array
 
 
 @helper
@@ -52,18 +52,18 @@ def _find(table: NameTable, h: np.uint64, name: int, length: int, add: bool) -> 
     slot = h & mask
     while table.slots[slot]:
         if table.slots[slot] >> _HALF == h:
-            k = np.intp(table.slots[slot] & _LOW_HALF) - 1
+            k: Any = np.intp(table.slots[slot] & _LOW_HALF) - 1
             start, stop = table.offsets[k], table.offsets[k + 1]
             if stop - start == length and not compare_memory(name, text + start, length):
                 return k
         slot = (slot + np.uint64(1)) & mask
     if not add:
         return -1
-    k = table.count[0]
+    k = table.size[0]
     copy_memory(text + table.offsets[k], name, length)
     table.offsets[k + 1] = table.offsets[k] + length
     table.slots[slot] = h << _HALF | np.uint64(k + 1)
-    table.count[0] += 1
+    table.size[0] += 1
     return k
 
 
@@ -88,7 +88,7 @@ def find_names(
             prefetch(np.intp(table.offsets.ctypes.data) + 8 * after - 8)
         for i in group:
             after = np.intp(table.slots[hashes[i] & mask] & _LOW_HALF)
-            prefetch(np.intp(table.text.ctypes.data) + table.offsets[max(after - 1, 0)])
+            prefetch(np.intp(table.text.ctypes.data) + table.offsets[after - (after > 0)])
         for i in group:
             name = np.intp(text.ctypes.data) + starts[i]
             found[i] = _find(table, np.uint64(hashes[i]), name, stops[i] - starts[i], add)

@@ -57,6 +57,8 @@ class Objective(ABC):
         The batch with which the default solver starts.
     run_length : int
         How many consecutive examples a growing batch should take together.
+    renewal : float
+        What a new `scaling` costs, in passes.
     memory : int
         How many pairs of L-BFGS cost little beside a pass.
     convex : bool
@@ -81,6 +83,7 @@ class Objective(ABC):
 
     run_length = 1
     memory = 10
+    renewal = 1.0
     convex = True
     quadratic = False
     saturates = False
@@ -146,7 +149,7 @@ class Objective(ABC):
     def hessian_cost(self, subset: Array | None, batch: Batch, exact: bool) -> float:
         """Return the cost of `hessian` and its factorisation; infinite if it is out of reach."""
         size = self.n_params if subset is None else len(subset)
-        return size * self.share(batch) if self.n_params <= _FEW_PARAMS else math.inf
+        return size * self.share(batch) if 0 < self.n_params <= _FEW_PARAMS else math.inf
 
     def hessian(
         self, w: Array, batch: Batch, subset: Array | None, exact: bool
@@ -170,7 +173,7 @@ class Objective(ABC):
 
     def diagonal_model(self, batch: Batch) -> CurvatureModel:
         # The pairs of L-BFGS correct a diagonal by far more than renewing it would.
-        return CurvatureModel(self.share(batch), self.diagonal_metric, drift=1.0)
+        return CurvatureModel(self.renewal * self.share(batch), self.diagonal_metric, drift=1.0)
 
     def curvature_models(self, batch: Batch) -> list[CurvatureModel]:
         """Return the models within reach, from the cheapest to the best."""

@@ -17,7 +17,7 @@ from ..kernels.compiler import Array, frozen
 from ..kernels.lanes import aligned_zeros
 from ..kernels.threads import part_count, run_parts, run_slices
 from ..sequences.encoded import EncodedSequences
-from .base import Batch, CurvatureModel, Objective
+from .base import Batch, Objective
 from .chain_layout import lay_out
 from .chain_metric import DenseColumns, WhiteningMetric, temper
 from .chain_model import limit_tables
@@ -40,6 +40,8 @@ FIRST_SHARE, _FIRST_SEQUENCES, _FIRST_SECONDS = 1 / 27, 16, 1e-4
 
 class ChainObjective(Objective):
     """``Σ s·nll + c1·|w|₁ + c2·|w|²`` over sequences, with unknown labels (-1) summed out."""
+
+    renewal = RENEWAL
 
     def __init__(
         self,
@@ -112,11 +114,8 @@ class ChainObjective(Objective):
             )
 
         loss = sum(sum(run_parts(functools.partial(add, call), n_parts)) for call in range(n_calls))
-        total, slots, sums = (
-            np.empty(len(w)),
-            self.layout.slots,
-            self.sums[:n_parts].reshape(n_parts, -1),
-        )
+        total, slots = np.empty(len(w)), self.layout.slots
+        sums = self.sums[:n_parts].reshape(n_parts, -1)
         n_slices = part_count(self.n_threads, _PER_ENTRY * len(w))
         run_slices(lambda a, b: collect_gradient(sums, slots[a:b], total[a:b]), len(w), n_slices)
         return loss, total
@@ -155,10 +154,3 @@ class ChainObjective(Objective):
         if self._columns is None:
             return super().diagonal_metric(w, batch)
         return WhiteningMetric(self.scaling(w, batch), self.l2, self._columns)
-
-    def curvature_models(self, batch: Batch) -> list[CurvatureModel]:
-        diagonal, *others = super().curvature_models(batch)
-        return [
-            diagonal._replace(cost=RENEWAL * diagonal.cost),
-            *(others if self.n_params else []),
-        ]

@@ -7,7 +7,7 @@ import numpy as np
 from ..kernels.chain_features import States
 from ..kernels.compiler import Array, frozen
 from ..sequences.encoded import EncodedSequences, take_runs
-from .base import Batch, CurvatureModel
+from .base import Batch
 from .chain import FIRST_SHARE, RENEWAL, ChainObjective
 from .chain_metric import temper
 from .chain_weights import Pattern
@@ -82,6 +82,8 @@ def _diagonal(part: ChainPart, w: Array) -> Array:
 class PartitionedChain(PartitionedObjective):
     """Each partition is a `ChainPart`, or None if nothing in it counts."""
 
+    renewal = RENEWAL
+
     def __init__(self, parts: Partitions, c1: float, c2: float) -> None:
         found = parts.total(_describe)
         self.units = np.where(found["holders"], found["units"] / found["holders"].clip(1), 1.0)
@@ -109,7 +111,3 @@ class PartitionedChain(PartitionedObjective):
     def scaling(self, w: Array, batch: Batch) -> Array:
         diagonal = self.sums([_diagonal], w, batch)[0] / self.share(batch)
         return temper(diagonal, self.units, self.l2, self._weight)
-
-    def curvature_models(self, batch: Batch) -> list[CurvatureModel]:
-        diagonal, *others = super().curvature_models(batch)
-        return [diagonal._replace(cost=RENEWAL * diagonal.cost), *others]

@@ -38,7 +38,9 @@ def _plain_value(name: str, value: Any, depth: int) -> Any:
     if getattr(value, "ndim", 0) or isinstance(value, np.ndarray):
         return _vector(name, value)
     try:
-        number = float(value if not isinstance(value, np.complexfloating) else complex(value))
+        # NumPy would drop an imaginary part; its Python counterpart is refused.
+        plain: Any = complex(value) if isinstance(value, np.complexfloating) else value
+        number = float(plain)
     except OverflowError:
         number = math.inf
     except (TypeError, ValueError):

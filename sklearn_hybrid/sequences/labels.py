@@ -73,7 +73,7 @@ def check_transitions(labels: Array, starts: Array, classes: list[Any], allowed:
     before, after = framed[:-1], framed[1:]
     for k in np.flatnonzero((before >= 0) & (after >= 0) & ~allowed[before, after])[:1]:
         names = [*map(repr, classes), "the edge of the sequence"]
-        t = np.count_nonzero(framed[: k + 2] != edge) - 1
+        t = int(np.count_nonzero(framed[: k + 2] != edge)) - 1
         raise ValueError(
             f"In {locate(starts, t)}: y goes from {names[before[k]]} to {names[after[k]]}, "
             "which forbidden_transitions rules out."

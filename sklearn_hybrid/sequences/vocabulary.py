@@ -14,7 +14,7 @@ def _empty_table(n_names: int, n_bytes: int) -> NameTable:
         text=np.empty(n_bytes, np.uint8),
         offsets=np.zeros(n_names + 1, np.int64),
         slots=np.zeros(2 << n_names.bit_length(), np.uint64),
-        count=np.zeros(1, np.int64),
+        size=np.zeros(1, np.int64),
     )
 
 
@@ -40,7 +40,7 @@ class Vocabulary:
             self.look_up(text, offsets, add=True)
 
     def __len__(self) -> int:
-        return int(self.table.count[0])
+        return int(self.table.size[0])
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), self.arrays()

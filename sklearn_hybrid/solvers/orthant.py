@@ -41,7 +41,7 @@ class ScaledQuasiNewton(PlainQuasiNewton):
     def _is_stale(self, point: Point) -> bool:
         objective = self.problem.objective
         return objective.has_curvature and self.pace.is_stale(
-            point, max(4.0, objective.curvature_models(point.batch)[0].cost)
+            point, max(4.0, objective.diagonal_model(point.batch).cost)
         )
 
     def inverse_scaling(self, point: Point) -> Array:
