@@ -180,6 +180,8 @@ class PathDisplay:
     figure_ : matplotlib figure
     """
 
+    lines_: list[Any]
+
     def __init__(
         self,
         grids: Array,
