@@ -106,7 +106,9 @@ class _Polish:
         if step.error >= 1.0 or not step.decrement > 0.0:
             return True
         ratio, self._previous = step.decrement / self._previous, step.decrement
-        error = min(max(step.error, math.sqrt(ratio)), 1.0) * (step.at(1.0) - point.w)
+        # Unless the loss is quadratic, even an exact Newton step only squares the error.
+        gap = 0.0 if self.objective.quadratic else step.decrement / max(abs(point.value), 1e-300)
+        error = min(max(step.error, math.sqrt(max(ratio, gap))), 1.0) * (step.at(1.0) - point.w)
         if self.objective.relative_error(point.w, error) <= self.accuracy:
             return True
         # Towards an optimum at infinity, each Newton step gains a factor of e, for ever.
