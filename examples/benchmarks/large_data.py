@@ -28,15 +28,15 @@ from scipy import sparse
 from sklearn.linear_model import SGDClassifier, SGDRegressor
 
 from sklearn_hybrid import HybridLinearRegression, HybridLogisticRegression, L1MAPRegressor
-from sklearn_hybrid.solvers import LBFGS, Hybrid
+from sklearn_hybrid.solvers import Hybrid
 
 N_FEATURES, ROWS, N_FILES = 50, 50_000, 240
 N_WORKERS, LIMIT = 2, 600e6
 # The peer gets a part of the files, and room to hold them.
 PEER_FILES, PEER_LIMIT = 20, 2e9
 GAP = 1e-6
-# The fewest iterations with which dask-ml's solvers reach that gap; the table shows their gaps.
-PEER_ITERATIONS = {"newton": 2, "lbfgs": 20}
+# Iterations of dask-ml's solvers; the table shows the gaps that they reach.
+PEER_ITERATIONS = {"newton": 2, "lbfgs": 60}
 COLUMNS = [f"x{j}" for j in range(N_FEATURES)]
 
 
@@ -127,20 +127,45 @@ def rounds(client: Client, load: Any) -> None:
         )
 
 
-def passes(client: Client, load: Any) -> None:
-    """The monitor gives the whole objective at each iteration, outside the count of passes."""
-    data = load(N_FILES // 4)
-    solvers = {"hybrid": Hybrid(monitor=True), "lbfgs": LBFGS()}
-    histories = {
-        name: HybridLogisticRegression(solver=solver).fit(*data).history_
-        for name, solver in solvers.items()
-    }
-    optimum = min(history["objective"][-1] for history in histories.values())
+class Recorder:
+    """A callback that keeps the model of each iteration."""
+
+    def __init__(self) -> None:
+        self.models: list[Any] = []
+
+    def setup(self, estimator: Any, context: Any) -> None: ...
+
+    def teardown(self, estimator: Any, context: Any) -> None: ...
+
+    def on_fit_task_begin(self, estimator: Any, context: Any) -> None: ...
+
+    def on_fit_task_end(self, estimator: Any, context: Any, *, fitted_estimator: Any) -> None:
+        if context.task_name == "iteration":
+            self.models.append(fitted_estimator)
+
+
+def losses(X: np.ndarray, y: np.ndarray, coefs: np.ndarray, intercepts: np.ndarray) -> np.ndarray:
+    margins = (2.0 * y - 1.0)[:, None] * (X @ coefs.T + intercepts)
+    return np.logaddexp(0.0, -margins).sum(axis=0)
+
+
+def passes(load: Any) -> None:
+    """Passes depend on no clock, so these fits run on local threads."""
+    n_files = N_FILES // 4
     print("| Solver | Passes to 1e-3 | To 1e-6 | To the end of the fit |")
-    for name, history in histories.items():
-        gaps = history.get("full_objective", history["objective"]) / optimum - 1.0
-        counts = [history["passes"][np.flatnonzero(gaps <= gap)[0]] for gap in (1e-3, GAP)]
-        print(f"| {name} |", *(f"{n:.2f} |" for n in [*counts, history["passes"][-1]]))
+    for solver in ("hybrid", "lbfgs"):
+        model = HybridLogisticRegression(solver=solver, n_jobs=N_WORKERS)
+        model.set_callbacks(recorder := Recorder()).fit(*load(n_files))
+        coefs = np.vstack([step.coef_ for step in recorder.models])
+        intercepts = np.hstack([step.intercept_ for step in recorder.models])
+        values = 0.5 * (coefs**2).sum(axis=1)
+        values += sum(losses(*make_rows(k), coefs, intercepts) for k in range(n_files))
+        # The hybrid fit ends on Newton steps, far closer to the optimum than the gaps asked for.
+        if solver == "hybrid":
+            optimum = values[-1]
+        spent = model.history_["passes"]
+        counts = [spent[np.flatnonzero(values <= (1.0 + gap) * optimum)[0]] for gap in (1e-3, GAP)]
+        print(f"| {solver} |", *(f"{n:.2f} |" for n in [*counts, spent[-1]]))
 
 
 def peer(load: Any, solvers: list[str]) -> None:
@@ -149,9 +174,8 @@ def peer(load: Any, solvers: list[str]) -> None:
     rows, labels = map(np.concatenate, zip(*map(make_rows, range(PEER_FILES)), strict=True))
 
     def objective(model: Any) -> float:
-        coef = np.ravel(model.coef_)
-        margins = (2.0 * labels - 1.0) * (rows @ coef + model.intercept_)
-        return np.logaddexp(0.0, -margins).sum() + 0.5 * coef @ coef
+        coef = np.reshape(model.coef_, (1, -1))
+        return losses(rows, labels, coef, model.intercept_)[0] + 0.5 * (coef**2).sum()
 
     optimum = objective(HybridLogisticRegression(tol=1e-12).fit(rows, labels))
     models = {"sklearn-hybrid": HybridLogisticRegression()}
@@ -171,7 +195,7 @@ def peer(load: Any, solvers: list[str]) -> None:
             if place == "persisted":
                 wait(data := dask.persist(*data))
             for name, model in models.items():
-                seconds = best_time(functools.partial(model.fit, *data), budget=2.5)
+                seconds = best_time(functools.partial(model.fit, *data), budget=6.0)
                 gap = objective(model) / optimum - 1.0
                 print(f"| {place} | {name} | {gap:.0e} | {show_seconds(seconds)} |")
 
@@ -224,13 +248,15 @@ def main() -> None:
         load = functools.partial(read, folder, options.format)
         if set(options.parts) - {"stream"}:
             write(folder, options.format)
-        for part in (memory, rounds, passes):
+        for part in (memory, rounds):
             if part.__name__ in options.parts:
                 # Compiling here spares the workers its time and memory.
                 HybridLogisticRegression().fit(*load(4))
                 with cluster(LIMIT) as client:
                     HybridLogisticRegression().fit(*load(4))
                     part(client, load)
+        if "passes" in options.parts:
+            passes(load)
         if "peer" in options.parts:
             peer(load, options.peer_solvers)
     if "stream" in options.parts:

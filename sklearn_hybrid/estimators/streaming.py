@@ -56,8 +56,12 @@ class _Streaming(LinearModel):
                 raise ValueError(f"y has {shape[0]} targets, but the model has {len(coef)}.")
         else:
             coef, intercept = origin, start
-        coef = coef.copy() if limits is None else np.clip(coef, lower, upper, order="C")
         state = vars(self).get("_stream") or after_rows(0, 0.0)
+        if limits is not None:
+            coef = np.clip(coef, lower, upper, order="C")
+        elif not (chunk.design.is_sparse and "columns" in state and coef.flags.carray):
+            # A sparse chunk may have far fewer entries than a copy would.
+            coef = coef.copy()
         if chunk.loss.weights.any():
             penalty = StreamPenalty(l2, float(l1), factors, lower, upper, origin, grows)
             kinks, solver = bool(l1) or limits is not None, resolve_solver(self.solver)
@@ -99,9 +103,12 @@ class StreamingRegressor(_Streaming, LinearRegressor):
         targets, fit_intercept = y.reshape(len(y), -1), bool(self.fit_intercept)
         shape, weight = (targets.shape[1], design.n_features), self._weight_so_far() + weights.sum()
         l2, l1, grows, origin = self._stream_penalty(shape, weight)
-        start = standardise(targets, weights, fit_intercept)[1]
-        if fit_intercept and origin is not None and "coef_" not in vars(self):
-            start = start - origin @ (weights @ design.X) / weights.sum()
+        start = np.zeros(shape[0])
+        with np.errstate(over="ignore"):
+            if "coef_" not in vars(self) or not math.isfinite(np.vdot(y, y)):
+                start = standardise(targets, weights, fit_intercept)[1]
+                if fit_intercept and origin is not None:
+                    start = start - origin @ (weights @ design.X) / weights.sum()
         loss = SquaredLoss(targets.flatten(), weights)
         chunk = Chunk(design, loss, fit_intercept, 1.0, _BOOST_SQUARED)
         coef, intercept = self._learn(

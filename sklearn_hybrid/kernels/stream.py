@@ -10,9 +10,7 @@ can overshoot. The work is linear in the stored entries: absent columns are not 
 import math
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from .compiler import Array, helper, kernel
+from .compiler import Array, borrowing_kernel, helper, kernel
 from .losses import differentiate
 from .rows import centred_entry, index, row_span
 
@@ -20,6 +18,8 @@ from .rows import centred_entry, index, row_span
 SQUARES, PEAK, NEW_SQUARES, STEP = range(4)
 # Entries visited for each column between two applications of the penalty.
 _ENTRIES_PER_PROX = 16
+# Where more than one column in this many occurs, listing them in order saves cache misses.
+_SCAN_SHARE = 8
 
 
 class StreamPenalty(NamedTuple):
@@ -47,23 +47,34 @@ class StreamClock(NamedTuple):
 
 
 @helper
-def _measure(X: Any, weights: Array, columns: Array, lines: Array) -> int:
+def _add_square(columns: Array, j: int, square: float, weight: float) -> None:
+    columns[NEW_SQUARES, j] += weight * square
+    peak = columns[PEAK, j]
+    columns[PEAK, j] = square if square > peak else peak
+
+
+@helper
+def _measure(X: Any, weights: Array, columns: Array, lines: Array, is_sparse: bool) -> int:
     """Sum the chunk's squares. List its columns in `lines`, and return how many they are."""
-    count = 0
+    count, size = 0, columns.shape[1]
     for i in range(len(weights)):
-        if weights[i] > 0.0:
-            weight = weights[i]
+        weight = weights[i]
+        if weight > 0.0 and is_sparse:
             for position in range(*row_span(X, i)):
                 j, x = centred_entry(X, i, position)
-                columns[NEW_SQUARES, j] += weight * x * x
-                peak = columns[PEAK, j]
-                columns[PEAK, j] = x * x if x * x > peak else peak
-            if count < columns.shape[1]:
-                for position in range(*row_span(X, i)):
-                    j, x = centred_entry(X, i, position)
-                    lines[count] = j
-                    count += columns[STEP, j] == 0.0
-                    columns[STEP, j] = 1.0
+                _add_square(columns, j, x * x, weight)
+                lines[count] = j
+                count += columns[STEP, j] == 0.0
+                columns[STEP, j] = 1.0
+        elif weight > 0.0:
+            for position in range(*row_span(X, i)):
+                j, x = centred_entry(X, i, position)
+                _add_square(columns, j, x * x, weight)
+    if not is_sparse or count > size // _SCAN_SHARE:
+        count = 0
+        for j in range(size):
+            lines[count] = j
+            count += not is_sparse or columns[STEP, j] != 0.0
     return count
 
 
@@ -104,19 +115,25 @@ def _penalise(
                 coef[k, j] = origin + v / damping
 
 
-@kernel
-def stream_epoch(
+@helper
+def _epoch(
     X: Any, loss: Any, order: Array, n_entries: int, penalty: Any, clock: Any, lengths: float,
     columns: Array, coef: Array, slack: Array, bias: Array, intercept: bool,
+    is_sparse: bool, lines: Array, z: Array, r: Array,
 ) -> float:  # fmt: skip
-    """Update `columns`, `coef`, `slack` and `bias`. Return `lengths`, the sum behind m, updated."""
-    width, lines = len(bias), np.empty(columns.shape[1] + 1, np.uint64)
-    lines = lines[: _measure(X, loss.weights, columns, lines)]
+    """Update `columns`, `coef`, `slack` and `bias`. Return `lengths`, the sum behind m, updated.
+
+    `lines` is work space for one more than the columns, and `z` and `r` for a row's scores.
+    """
+    width, lines = len(bias), lines[: _measure(X, loss.weights, columns, lines, is_sparse)]
+    least_l2 = most_l2 = penalty.l2[0]
+    for l2 in penalty.l2:
+        least_l2, most_l2 = min(least_l2, l2), max(most_l2, l2)
     for j in lines:
         columns[SQUARES, j] += clock.stands_for * columns[NEW_SQUARES, j]
         lengths += clock.stands_for * columns[NEW_SQUARES, j] / (columns[PEAK, j] + 1e-300)
     mean_length = (lengths + intercept * clock.weight) / clock.n_rows
-    scale, least_l2 = clock.curvature * math.sqrt(mean_length) / clock.boost, penalty.l2.min()
+    scale = clock.curvature * math.sqrt(mean_length) / clock.boost
     for j in lines:
         squares = columns[SQUARES, j]
         q = scale * math.sqrt(squares) * math.sqrt(columns[PEAK, j]) + penalty.factors[j] * least_l2
@@ -124,9 +141,9 @@ def stream_epoch(
         columns[NEW_SQUARES, j] /= squares + 1e-300
     bias_step = (clock.step or 1.0 / (scale * math.sqrt(clock.weight))) if intercept else 0.0
 
-    penalised = len(slack) > 0 or penalty.l2.max() > 0.0
+    penalised = len(slack) > 0 or most_l2 > 0.0
     n_rounds = max(n_entries // (_ENTRIES_PER_PROX * len(lines) + 1), 1) if penalised else 1
-    z, r, steps = np.empty(width), np.empty(width), columns[STEP]
+    steps = columns[STEP]
     for turn in range(n_rounds):
         for i in order[len(order) * turn // n_rounds : len(order) * (turn + 1) // n_rounds]:
             reach = 0.0
@@ -151,3 +168,15 @@ def stream_epoch(
     for j in lines:
         columns[NEW_SQUARES, j] = columns[STEP, j] = 0.0
     return lengths
+
+
+@borrowing_kernel
+def one_score_epoch(arguments: Any) -> float:
+    """`_epoch` without reference counts, which cost more than a short row does."""
+    return _epoch(*arguments)
+
+
+@kernel
+def many_scores_epoch(arguments: Any) -> float:
+    """`_epoch` for losses that allocate."""
+    return _epoch(*arguments)

@@ -1,5 +1,7 @@
 """The logistic loss. More than two classes add their curvature in `multinomial`."""
 
+from typing import Any
+
 import numpy as np
 
 from ..kernels.compiler import Array
@@ -28,6 +30,16 @@ def centred_classes(w: Array, width: int, penalty: Penalty) -> Array:
         return w
     table = w.reshape(-1, width)
     return (table - table.mean(axis=1, keepdims=True)).ravel()
+
+
+def costless_part(objective: Any, w: Array, value: float) -> Array | None:
+    """Return the part of `w` that may grow at no cost, if it could separate the classes."""
+    penalty, n_coefs = objective.penalty, objective.n_coefs
+    if value > 0.5 * objective.null_value or penalty.l2[:n_coefs].all():
+        return None
+    l1, lower, upper = penalty.terms
+    free = (penalty.l2 + l1 == 0.0) & np.isinf(np.where(w > 0.0, upper, lower))
+    return None if not free[:n_coefs].any() else w if free.all() else w * free
 
 
 class LogisticObjective(LinearObjective):
@@ -80,13 +92,9 @@ class LogisticObjective(LinearObjective):
         penalty = self.penalty
         if self._separable_under is penalty:
             return True
-        if value > 0.5 * self.null_value or penalty.l2[: self.n_coefs].all():
+        if (direction := costless_part(self, w, value)) is None:
             return False
-        l1, lower, upper = penalty.terms
-        free = (penalty.l2 + l1 == 0.0) & np.isinf(np.where(w > 0.0, upper, lower))
-        if not free[: self.n_coefs].any():
-            return False
-        residuals = self.residuals(w if free.all() else w * free, None).reshape(-1, self.width)
+        residuals = self.residuals(direction, None).reshape(-1, self.width)
         if np.abs(residuals[self.weights > 0.0]).max() < 0.5:
             self._separable_under = penalty
         return self._separable_under is penalty

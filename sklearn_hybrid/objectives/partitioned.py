@@ -16,8 +16,10 @@ Local = Callable[..., Any]
 # Takes that objective and the parameters, and returns a term of a sum. It names the sum, too.
 Summary = Callable[[Any, Array], Any]
 
-# A summary rides along with this many gradients after it was last asked for.
+# A summary rides along with gradients for this many passes after it was last asked for.
 _RIDES = 4
+# With the default tolerance, a step that gains less than this share of the loss ends the fit.
+_LAST_GAIN = 2e-7
 
 
 def _summarise(local: Local, w: Array, summaries: Sequence[Summary], *partition: Any) -> Terms:
@@ -57,8 +59,9 @@ class PartitionedObjective(Objective):
         self.shares = sizes[self.live] / sizes.sum()
         super().__init__(len(self.live), penalty, null)
         self.passes = 0.0
-        self._riders: dict[Summary, int] = {}
-        self._known: dict[Summary, _Known] = {}
+        self._riders: dict[Summary, float] = {}
+        self._known: dict[Summary, list[_Known]] = {}
+        self._latest: tuple[Array, float, Array] | None = None
 
     def share(self, batch: Batch) -> float:
         return 1.0 if batch is None else float(self.shares[batch].sum())
@@ -89,28 +92,47 @@ class PartitionedObjective(Objective):
 
     def known(self, summary: Summary, w: Array, batch: Batch) -> Any:
         """Return the sum of `summary` over `batch` if at hand, else None. Do not change it."""
-        known = self._known.get(summary)
-        if known is None or not (self.quadratic or known.w is w):
-            return None
-        return known.total if np.array_equal(known.covered, self._covering(batch)) else None
+        for known in self._known.get(summary, ()):
+            applies = self.quadratic or known.w is w
+            if applies and np.array_equal(known.covered, self._covering(batch)):
+                return known.total
+        return None
+
+    def _remember(self, summary: Summary, w: Array, batch: Batch, total: Any) -> None:
+        # Two points are kept, since a trial step or a monitor comes between a gradient and its use.
+        covered, earlier = self._covering(batch), self._known.get(summary, [])
+        for old in earlier:
+            # A growing batch is evaluated in disjoint pieces at the same point.
+            if old.w is w and not (old.covered & covered).any():
+                covered, total = covered | old.covered, total + old.total
+        self._known[summary] = [_Known(w, covered, total), *earlier[:1]]
 
     def summary(self, summary: Summary, w: Array, batch: Batch) -> Any:
         """Return the sum of `summary` over `batch`. Do not change it."""
-        if self.known(summary, w, batch) is None:
+        total = self.known(summary, w, batch)
+        if total is None:
             total = self.sums([summary], w, batch)[0]
-            self._known[summary] = _Known(w, self._covering(batch), total)
-        return self._known[summary].total
+            self._remember(summary, w, batch, total)
+        return total
+
+    def _is_last(self, w: Array) -> bool:
+        """Guess whether the step to `w` is so short that no other will follow it."""
+        if self._latest is None or self.quadratic:
+            return False
+        old, loss, gradient = self._latest
+        return 0.0 < abs(gradient @ (w - old)) < _LAST_GAIN * loss
 
     def loss_gradient(self, w: Array, batch: Batch) -> tuple[float, Array]:
         riders = [rider for rider in self._riders if self.known(rider, w, batch) is None]
-        self._riders = {rider: left - 1 for rider, left in self._riders.items() if left > 0}
+        riders = [] if batch is None and self._is_last(w) else riders
+        self._riders = {
+            rider: left - self.share(batch) for rider, left in self._riders.items() if left > 0
+        }
         both, *totals = self.sums([_loss_gradient, *riders], w, batch)
         for rider, total in zip(riders, totals, strict=True):
-            covered, old = self._covering(batch), self._known.get(rider)
-            # A growing batch is evaluated in disjoint pieces at the same point.
-            if old is not None and old.w is w and not (old.covered & covered).any():
-                covered, total = covered | old.covered, total + old.total
-            self._known[rider] = _Known(w, covered, total)
+            self._remember(rider, w, batch, total)
+        if batch is None:
+            self._latest = w, float(both[-1]), both[:-1]
         return float(both[-1]), both[:-1].copy()
 
     def hessian_product(self, w: Array, batch: Batch, v: Array) -> Array:

@@ -21,7 +21,7 @@ from .linear import (
     linear_gap,
     scaled_error,
 )
-from .logistic import SEPARATED_LOSS, centred_classes, null_model
+from .logistic import SEPARATED_LOSS, centred_classes, costless_part, null_model
 from .metrics import CholeskyMetric, Metric
 from .multinomial import CentredDiagonal
 from .partitioned import PartitionedObjective
@@ -29,7 +29,7 @@ from .partitions import Partitions, Terms
 from .penalties import Penalty
 
 # Modelled seconds on one core: to schedule a partition, and to read or decode a stored number.
-_SECONDS_PER_TASK = 2e-3
+_SECONDS_PER_TASK = 5e-3
 _SECONDS_PER_READ = 5e-9
 # A Hessian with more entries than this, and than a partition, would outweigh the data on a worker.
 _SMALL_SUMMARY = 4e6
@@ -222,7 +222,8 @@ class PartitionedLinear(PartitionedObjective):
 
     def curvature_models(self, batch: Batch) -> list[CurvatureModel]:
         diagonal, rough, exact = super().curvature_models(batch)
-        return [diagonal, exact] if exact.cost < rough.cost + 0.3 else [diagonal, rough, exact]
+        alike = exact.cost < rough.cost + 0.3 * self.share(batch)
+        return [diagonal, exact] if alike else [diagonal, rough, exact]
 
     def dense_metric(self, w: Array, batch: Batch, exact: bool) -> Metric:
         H, noise = self.hessian(w, batch, None, exact)
@@ -311,6 +312,9 @@ class PartitionedLeastSquares(PartitionedLinear):
 class PartitionedLogistic(PartitionedLinear):
     """Stands in for the logistic objectives. `table` has each partition's weight of each class."""
 
+    saturates = True
+    _separable = False
+
     def __init__(
         self, design: PartitionedDesign, make: Any, penalty: Penalty, table: Array
     ) -> None:
@@ -374,10 +378,9 @@ class PartitionedLogistic(PartitionedLinear):
         return metric
 
     def is_separated(self, w: Array, value: float) -> bool:
-        penalty = self.penalty
-        if value > 0.5 * self.null_value or not penalty.smooth or penalty.l2.any():
-            return False
-        return not self.summary(_overlaps, w, None)
+        if not self._separable and (direction := costless_part(self, w, value)) is not None:
+            self._separable = not self.summary(_overlaps, direction, None)
+        return self._separable
 
     def gap_bound(self, w: Array, value: float, gradient: Array) -> float:
         if value < SEPARATED_LOSS * self.null_value and self.is_separated(w, value):

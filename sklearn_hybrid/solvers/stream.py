@@ -5,7 +5,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..kernels.compiler import Array
-from ..kernels.stream import PEAK, SQUARES, StreamClock, StreamPenalty, stream_epoch
+from ..kernels.stream import (
+    PEAK,
+    SQUARES,
+    StreamClock,
+    StreamPenalty,
+    many_scores_epoch,
+    one_score_epoch,
+)
 from ..objectives.design import Design
 from .base import Settings, Solver
 
@@ -70,7 +77,7 @@ def learn_chunk(
     state["columns"] = np.require(state["columns"], None, ["F" if design.is_sparse else "C", "W"])
     if not kinks:
         state["slack"] = np.empty((0, 0))
-    elif np.shape(state.get("slack")) != coef.shape:
+    elif np.shape(state.get("slack", ())) != coef.shape:
         state["slack"] = np.sign(coef - penalty.origin) * penalty.factors
         state["slack"] *= penalty.l1 * (1.0 - share)
     state["slack"] = np.require(state["slack"], None, ["C", "W"])
@@ -84,10 +91,12 @@ def learn_chunk(
         chunk.curvature, chunk.boost,
         0.0 if isinstance(given, str) else given * state["n_rows"] / state["weight"],
     )  # fmt: skip
-    state["lengths"] = stream_epoch(
+    arguments = (
         storage, chunk.loss, order, design.X.size, penalty, clock, state["lengths"],
-        state["columns"], coef, state["slack"], intercept, chunk.intercept,
+        state["columns"], coef, state["slack"], intercept, chunk.intercept, design.is_sparse,
+        np.empty(design.n_features + 1, np.uint64), *np.empty((2, len(coef))),
     )  # fmt: skip
+    state["lengths"] = (one_score_epoch if len(coef) == 1 else many_scores_epoch)(arguments)
     if state["center"] is not None:
         intercept -= coef @ state["center"]
     return state
