@@ -1,6 +1,7 @@
 """What every estimator shares: the solver's parameters, a safe `fit`, and the report of a run."""
 
 import functools
+import inspect
 import warnings
 from collections.abc import Callable, Sequence
 from numbers import Integral, Real
@@ -10,7 +11,11 @@ import numpy as np
 from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils._param_validation import Interval, InvalidParameterError
+from sklearn.utils._param_validation import (
+    Interval,
+    InvalidParameterError,
+    validate_parameter_constraints,
+)
 
 from ..kernels.compiler import Array
 from ..kernels.threads import serial_blas
@@ -98,6 +103,17 @@ class SolverEstimator(Watchable, BaseEstimator):
     def _get_param_names(cls) -> list[str]:
         # Reading the signature at every fit would be a tenth of a small one.
         return super()._get_param_names()
+
+    @classmethod
+    @functools.cache
+    def _defaults(cls) -> dict[str, Any]:
+        return {name: given.default for name, given in inspect.signature(cls).parameters.items()}
+
+    def _validate_params(self) -> None:
+        # Defaults are valid, and checking them all would be another tenth of a small fit.
+        given, defaults = self.get_params(deep=False), self._defaults()
+        changed = {name: value for name, value in given.items() if value is not defaults[name]}
+        validate_parameter_constraints(self._parameter_constraints, changed, type(self).__name__)
 
     def _store(self, arguments: dict[str, Any]) -> None:
         """Keep a constructor's ``locals()`` as attributes, unchanged."""
