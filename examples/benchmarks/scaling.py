@@ -1,6 +1,6 @@
 """How the default fit compares with our other solvers, and how it scales with threads and rows.
 
-    python examples/benchmarks/scaling.py [solvers] [threads] [rows]
+python examples/benchmarks/scaling.py [solvers] [threads] [rows]
 """
 
 import sys
@@ -38,7 +38,9 @@ def against_named_solvers() -> None:
         for solver in ("newton", "lbfgs"):
             model = task.fit(task.ours(solver=solver, max_iter=2))
             # A solver that needs many more iterations cannot win, and is not waited for.
-            model.set_params(max_iter=10 + (1 if solver == "newton" else 5) * len(default.history_["step"]))
+            model.set_params(
+                max_iter=10 + (1 if solver == "newton" else 5) * len(default.history_["step"])
+            )
             start = time.perf_counter()
             task.fit(model)
             times[solver] = time.perf_counter() - start

@@ -53,9 +53,7 @@ class ClassificationData(NamedTuple):
 class LogisticProblem:
     """The objective of one data set, for the classes that have weight in it."""
 
-    def __init__(
-        self, model: "LinearClassifier", data: ClassificationData, isotropic: bool
-    ) -> None:
+    def __init__(self, model: "LinearClassifier", data: ClassificationData, smooth: bool) -> None:
         self.model, self.data, self.weights = model, data, data.weights
         totals = np.bincount(data.labels, data.weights, len(model.classes_))
         self.present = totals > 0.0
@@ -63,7 +61,9 @@ class LogisticProblem:
         if not self.present.all():
             self.labels = np.maximum(np.cumsum(self.present) - 1, 0)[data.labels]
         self.width = len(self.totals) if len(self.totals) > 2 else 1
-        self.coordinates = Coordinates(data.design, data.weights, _ROW_SPACE_ROWS * isotropic)
+        self.coordinates = Coordinates(
+            data.design, data.weights, model._is_isotropic(), _ROW_SPACE_ROWS * smooth
+        )
 
     def objective(self, C: float, l1_ratio: float) -> LogisticObjective:
         design = self.coordinates.design
@@ -180,7 +180,7 @@ class LinearClassifier(ClassifierMixin, SparseCoefMixin, LinearModel):
         self, data: ClassificationData, C: float, l1_ratio: float, earlier: Any
     ) -> tuple[Result, str | None]:
         """Set the coefficients. Return the solver's result, and what to warn of, if anything."""
-        problem = LogisticProblem(self, data, self._is_isotropic() and not l1_ratio / C)
+        problem = LogisticProblem(self, data, not l1_ratio / C)
         objective = problem.objective(C, l1_ratio)
         self._stream = after_rows(data.design.n_rows, problem.totals.sum())
         unit = C if np.isfinite(C) else 1.0

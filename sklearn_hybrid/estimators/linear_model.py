@@ -9,7 +9,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from ..kernels.compiler import Array
-from ..kernels.memory import physical_memory
+from ..kernels.memory import require_memory
 from ..kernels.threads import serial_blas, thread_count
 from ..objectives.design import Design
 from ..objectives.linear import MAX_DENSE_SIZE
@@ -20,6 +20,8 @@ from .inputs import check_features, per_feature
 
 # Under this many features the row space saves less than it costs to set up.
 _WIDE = 128
+# With this many empty columns for each stored entry, dropping them pays for new indices.
+_EMPTY_PER_ENTRY = 0.1
 # What a fit holds for each coefficient and each score, and what a solver adds for each parameter.
 _BYTES_PER_VALUE, _SOLVER_BYTES = 32, 160
 
@@ -27,8 +29,8 @@ _BYTES_PER_VALUE, _SOLVER_BYTES = 32, 160
 class Coordinates:
     """The map between an estimator's coefficients and a solver's parameters.
 
-    Parameters belong to centred columns or, if X has at most `most_rows` rows and is wide, to a
-    basis of its rows.
+    Parameters belong to centred columns. If the penalty is `isotropic`, a mostly empty sparse X
+    keeps only its used columns, and a wide dense X of at most `most_rows` rows a basis of those.
 
     Attributes
     ----------
@@ -36,12 +38,19 @@ class Coordinates:
         The matrix that the parameters multiply.
     """
 
-    def __init__(self, design: Design, weights: Array, most_rows: int = 0) -> None:
+    def __init__(self, design: Design, weights: Array, isotropic: bool, most_rows: int) -> None:
         self.original = self.design = design
-        self._space = None
+        self._space = self._used = None
         n, d = design.n_rows, design.n_features
-        dense = isinstance(design, Design) and not design.is_sparse
-        if dense and n <= min(most_rows, MAX_DENSE_SIZE) and d > max(n, _WIDE):
+        if not (isotropic and isinstance(design, Design)):
+            return
+        if design.is_sparse:
+            least_empty = max(_EMPTY_PER_ENTRY * design.X.nnz, d // 4, _WIDE)
+            if d > least_empty and design.X.nnz:
+                used = np.flatnonzero(design.column_counts.any(axis=0))
+                if d - len(used) > least_empty:
+                    self._used, self.design = used, design.on_columns(used)
+        elif n <= min(most_rows, MAX_DENSE_SIZE) and d > max(n, _WIDE):
             space = RowSpace(design)
             if space.coordinates is not None:
                 self._space = space
@@ -54,6 +63,8 @@ class Coordinates:
         if self._space is not None:
             table = self._space.reduce(table)
             bias = bias + self.design.center @ table
+        elif self._used is not None:
+            table = table[self._used]
         return np.append(table, bias) if self.design.intercept else table.flatten()
 
     def to_coefficients(self, w: Array) -> tuple[Array, Array]:
@@ -64,6 +75,10 @@ class Coordinates:
         if self._space is not None:
             bias = bias - self.design.center @ table
             table = self._space.expand(table)
+        elif self._used is not None:
+            coef = np.zeros((table.shape[1], self.original.n_features))
+            coef[:, self._used] = table.T
+            return coef, bias - self.design.center @ table
         return table.T.copy(), bias - self.original.center @ table
 
 
@@ -96,12 +111,8 @@ class LinearModel(SolverEstimator):
         # Wide, dense data is fitted in the space of its rows where the penalty allows it.
         n_solved = n_features if is_sparse else min(n_rows, n_features)
         needed = width * (_BYTES_PER_VALUE * (n_rows + n_features) + _SOLVER_BYTES * n_solved)
-        if needed > physical_memory():
-            raise MemoryError(
-                f"A model of {width:,} x {n_features:,} coefficients on {n_rows:,} rows needs "
-                f"about {needed / 1e9:,.1f} GB to fit, which is more than this machine has. Use "
-                "fewer features, classes or targets."
-            )
+        subject = f"A model of {width:,} x {n_features:,} coefficients on {n_rows:,} rows"
+        require_memory(needed, subject, "Use fewer features, classes or targets.")
         return Design(X, thread_count(self.n_jobs)).for_training(weights, bool(self.fit_intercept))
 
     def _is_isotropic(self) -> bool:

@@ -178,7 +178,7 @@ class HybridLogisticRegressionCV(LinearClassifier, PathModel):
     ) -> None:
         """Fill `out` with the coefficients and the intercepts for each C, and `n_iter`."""
         data = data._replace(weights=data.weights * fold.counts)
-        problem = LogisticProblem(self, data, self._is_isotropic() and not ratio)
+        problem = LogisticProblem(self, data, not ratio)
         if len(problem.totals) == 1:
             only = np.zeros((1, data.design.n_features)), np.zeros(1)
             out[:] = np.column_stack(problem.with_absent(*only))

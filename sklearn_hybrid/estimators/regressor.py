@@ -97,9 +97,7 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, LinearModel):
             earlier = earlier and (earlier[0] - origin, earlier[1])
         limits = self._limits(d)
         smooth = not l1 and limits is None
-        coordinates = Coordinates(
-            design, weights, MAX_DENSE_SIZE * (not l1 and self._is_isotropic())
-        )
+        coordinates = Coordinates(design, weights, self._is_isotropic(), MAX_DENSE_SIZE * (not l1))
         groups = [slice(k, k + 1) for k in range(n_targets)]
         if smooth and (l2 == l2[0]).all():
             groups = [slice(0, n_targets)]

@@ -1,4 +1,4 @@
-"""Work on long vectors of parameters. Kernels with `start` and `stop` cover that slice."""
+"""The recursion of L-BFGS, and tables of parameters. `start` and `stop` give a slice."""
 
 from typing import Any
 
@@ -12,36 +12,6 @@ from .rows import index
 
 # Entries of a vector that stay in the first-level cache while many others stream past.
 _TILE = 2048
-
-
-@kernel
-def add_ridge(gradient: Array, scale: float, l2: Array, w: Array) -> float:
-    """``gradient = scale · gradient + l2 · w``. Return ``Σ l2 w² / 2``, or NaN for a bad entry."""
-    total = 0.0
-    for j in range(len(w)):
-        gradient[j] = scale * gradient[j] + l2[j] * w[j]
-        total += l2[j] * w[j] * w[j] + 0.0 * gradient[j]
-    return 0.5 * total
-
-
-@kernel
-def blend(a: float, x: Array, b: float, y: Array) -> Array:
-    """Return ``a x + b y``."""
-    out = np.empty(len(x))
-    for j in range(len(x)):
-        out[j] = a * x[j] + b * y[j]
-    return out
-
-
-@kernel
-def slopes(w: Array, gradient: Array, new_w: Array, new_gradient: Array) -> Any:
-    """Return the slope along ``new_w - w`` at its two ends."""
-    before = after = 0.0
-    for j in range(len(w)):
-        s = new_w[j] - w[j]
-        before += s * gradient[j]
-        after += s * new_gradient[j]
-    return before, after
 
 
 @kernel
@@ -146,10 +116,7 @@ def centre_gradient(g: Array, means: Array) -> Array:
     """Return the flat table `g`, minus `means` times its last line."""
     out, end = np.empty(len(g)), len(g) // (len(means) + 1) * len(means)
     width = len(g) - end
-    if width == 1:
-        for j in range(end):
-            out[j] = g[j] - means[j] * g[end]
-    for j in range(len(means) if width > 1 else 0):
+    for j in range(len(means)):
         for k in range(0, width, LANES):
             last = load_part(zeros(LANES), g, end + k, width - k)
             part = load_part(last, g, j * width + k, width - k) - last * means[j]

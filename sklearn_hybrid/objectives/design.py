@@ -207,6 +207,19 @@ class Design:
         n_parts = part_count(self.n_threads, self.read_seconds)
         return np.array(run_slices(count, self.n_rows, n_parts))
 
+    def on_columns(self, columns: Array) -> "Design":
+        """Return the design of the sorted `columns` of a sparse X whose others are empty."""
+        new, places = copy.copy(self), self.places(columns)
+        indices = frozen(places.take(self.X.indices[: self.X.indptr[-1]])).view(np.uint32)
+        stored = self.storage.center
+        new.storage = self.storage._replace(
+            indices=indices, center=None if stored is None else stored[columns]
+        )
+        new.n_features, new.n_lines = len(columns), len(columns) + self.intercept
+        new.center, new.shifted = self.center[columns], places[self.shifted]
+        new.column_counts, new._densities = self.column_counts[:, columns], _EMPTY
+        return new
+
     def places(self, columns: Array) -> Array:
         """Return each column's position among `columns`, or -1."""
         places = np.full(self.n_features, -1, np.int32)

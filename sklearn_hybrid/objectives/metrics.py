@@ -8,6 +8,7 @@ from scipy.linalg import lapack
 
 from ..kernels import cholesky
 from ..kernels.compiler import Array
+from ..kernels.elementwise import scale_centred
 from ..kernels.vectors import centre_gradient
 
 EPSILON = float(np.finfo(np.float64).eps)
@@ -52,6 +53,8 @@ class CentredMetric(Metric):
         self.inner, self.means = inner, means
 
     def solve(self, g: Array) -> Array:
+        if isinstance(self.inner, DiagonalMetric) and len(g) == len(self.means) + 1:
+            return scale_centred(self.inner.inverse, self.means, g)
         step = self.inner.solve(centre_gradient(g, self.means))
         table = step.reshape(len(self.means) + 1, -1)
         table[-1] -= self.means @ table[:-1]

@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 
-from ..kernels import vectors
+from ..kernels import elementwise
 from ..kernels.compiler import Array
 from ..kernels.threads import serial_blas
 from ..objectives.base import Batch, Objective
@@ -108,7 +108,7 @@ class Problem:
         self.charge(batch)
         loss, gradient = self.objective.loss_gradient(w, batch)
         scale = 1.0 / self.objective.share(batch)
-        value = scale * loss + vectors.add_ridge(gradient, scale, self.penalty.l2, w)
+        value = scale * loss + elementwise.add_ridge(gradient, scale, self.penalty.l2, w)
         if not self.penalty.smooth:
             value += self.penalty.value(w)
         return Point(w, value if math.isfinite(value) else math.inf, gradient, batch)
@@ -126,7 +126,7 @@ class Problem:
         """Return `point` on a larger `batch`, evaluating only the `added` examples."""
         new = self.evaluate(point.w, added)
         weight = self.objective.share(added) / self.objective.share(batch)
-        gradient = vectors.blend(1.0 - weight, point.gradient, weight, new.gradient)
+        gradient = elementwise.blend(1.0 - weight, point.gradient, weight, new.gradient)
         return Point(point.w, (1.0 - weight) * point.value + weight * new.value, gradient, batch)
 
     def scaling(self, point: Point) -> Array:
@@ -138,7 +138,7 @@ class Problem:
     def hessian_product(self, point: Point, v: Array) -> Array:
         self.charge(point.batch)
         product = self.objective.hessian_product(point.w, point.batch, v)
-        vectors.add_ridge(product, 1.0 / self.objective.share(point.batch), self.penalty.l2, v)
+        elementwise.add_ridge(product, 1.0 / self.objective.share(point.batch), self.penalty.l2, v)
         return product
 
 
@@ -155,9 +155,13 @@ class Solver(BaseEstimator, ABC):
     def minimize(self, objective: Objective, w: Array, settings: Settings) -> Result:
         """Minimise `objective` from `w`, which is not changed."""
         blas = contextlib.nullcontext() if objective.threaded_blas else serial_blas
-        # Trial steps may overflow; the line search rejects them.
-        with blas, np.errstate(all="ignore"):
-            return self._run(Problem(objective), w, settings)
+        earlier = elementwise.n_threads.set(objective.n_threads)
+        try:
+            # Trial steps may overflow; the line search rejects them.
+            with blas, np.errstate(all="ignore"):
+                return self._run(Problem(objective), w, settings)
+        finally:
+            elementwise.n_threads.reset(earlier)
 
     @abstractmethod
     def _run(self, problem: Problem, w: Array, settings: Settings) -> Result: ...

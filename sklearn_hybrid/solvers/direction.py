@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ..kernels import vectors
+from ..kernels import elementwise
 from ..kernels.compiler import Array
 from .base import Point, Problem
 
@@ -50,7 +50,12 @@ def along(point: Point, direction: Array, faithful: bool = False, error: float =
     """Return the step ``w + t · direction`` of a smooth objective."""
     decrement = -0.5 * float(point.gradient.dot(direction))
     return Step(
-        point, lambda t: vectors.blend(1.0, point.w, t, direction), decrement, faithful, error, True
+        point,
+        lambda t: elementwise.blend(1.0, point.w, t, direction),
+        decrement,
+        faithful,
+        error,
+        True,
     )
 
 
@@ -60,7 +65,7 @@ def towards(problem: Problem, point: Point, target: Array, decrement: float) -> 
     def at(t: float) -> Array:
         if t == 1.0:
             return target
-        w = vectors.blend(1.0 - t, point.w, t, target)
+        w = elementwise.blend(1.0 - t, point.w, t, target)
         return problem.penalty.project(w) if problem.penalty.has_bounds else w
 
     return Step(point, at, decrement)

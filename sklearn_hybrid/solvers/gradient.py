@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..kernels import vectors
+from ..kernels import elementwise
 from ..kernels.compiler import Array
 from .base import Point, Problem
 from .direction import Direction, Step
@@ -47,7 +47,7 @@ class Gradient(Direction):
         self._previous, self._current, origin = self._current, point, point
         if self.accelerated and self._previous is not None and self._streak:
             momentum = self._streak / (self._streak + 3.0)
-            ahead = vectors.blend(1.0 + momentum, point.w, -momentum, self._previous.w)
+            ahead = elementwise.blend(1.0 + momentum, point.w, -momentum, self._previous.w)
             origin = self.problem.evaluate(self.problem.penalty.project(ahead))
             origin = origin if origin.value < np.inf else point
         step = gradient_step(self.problem, origin, self._length * self._inverse)

@@ -7,7 +7,7 @@ makes L-BFGS as good as conjugate gradients.
 
 import math
 
-from ..kernels import vectors
+from ..kernels import elementwise
 from .base import Point, Problem
 from .direction import Step
 
@@ -26,7 +26,7 @@ def search(problem: Problem, step: Step) -> tuple[Point, float] | None:
     length = 1.0
     for _ in range(_MAX_TRIALS if step.decrement > 0.0 else 0):
         new = problem.evaluate(step.at(length), origin.batch)
-        before, after = vectors.slopes(origin.w, origin.gradient, new.w, new.gradient)
+        before, after = elementwise.slopes(origin.w, origin.gradient, new.w, new.gradient)
         if step.straight and before < min(after, 0.0):
             share = before / (before - after)
             if (objective.quadratic and share < 1e3) or (
@@ -69,7 +69,7 @@ def _lengthen(
         new = problem.evaluate(w)
         if not new.value < best.value:
             break
-        before, after = vectors.slopes(best.w, step.origin.gradient, w, new.gradient)
+        before, after = elementwise.slopes(best.w, step.origin.gradient, w, new.gradient)
         kinks = problem.penalty.change(best.w, w)
         best, length, factor = new, factor * length, 2.0 * factor
         if not after + kinks < steep * (before + kinks):
@@ -89,9 +89,9 @@ def _interpolate(origin: Point, far: Point, share: float, slope: float, exact: b
     if abs(share - 1.0) < 1e-3:
         return far
     return Point(
-        vectors.blend(1.0 - share, origin.w, share, far.w),
+        elementwise.blend(1.0 - share, origin.w, share, far.w),
         max(origin.value + 0.5 * share * slope, 0.0),
-        vectors.blend(1.0 - share, origin.gradient, share, far.gradient),
+        elementwise.blend(1.0 - share, origin.gradient, share, far.gradient),
         origin.batch,
         not exact,
     )

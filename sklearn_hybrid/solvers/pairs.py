@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..kernels import vectors
+from ..kernels import elementwise, vectors
 from ..kernels.compiler import Array
 from ..kernels.threads import part_count, run_slices
 from .base import Point, Problem
@@ -49,7 +49,7 @@ class Pairs:
     def add(self, old: Point, new: Point) -> None:
         """Remember a step, unless it shows no positive curvature."""
         ends = (old.w, old.gradient, new.w, new.gradient)
-        before, after = vectors.slopes(*ends)
+        before, after = elementwise.slopes(*ends)
         if not after - before > 1e-10 * abs(before):
             return
         k = self.newest = (self.newest + 1) % len(self.S)

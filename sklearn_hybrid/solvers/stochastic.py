@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from ..kernels import stochastic, vectors
+from ..kernels import elementwise, stochastic
 from ..kernels.compiler import Array
 from ..kernels.stochastic import Stepper
 from .base import Point, Problem, Result, Settings, Solver
@@ -171,7 +171,7 @@ class _Epochs:
         if not self._streak:
             return point
         momentum = self._streak / (self._streak + 3.0)
-        ahead = vectors.blend(1.0 + momentum, point.w, -momentum, self._previous)
+        ahead = elementwise.blend(1.0 + momentum, point.w, -momentum, self._previous)
         origin = self.problem.evaluate(self.problem.penalty.project(ahead))
         return origin if origin.value < math.inf else point
 
@@ -218,7 +218,7 @@ class _Epochs:
             return new
         change = new.value - old.value
         if abs(change) < 1e-11 * abs(old.value):
-            slopes = vectors.slopes(old.w, old.gradient, new.w, new.gradient)
+            slopes = elementwise.slopes(old.w, old.gradient, new.w, new.gradient)
             change = 0.5 * sum(slopes) + self.problem.penalty.change(old.w, new.w)
         if change < 0.0:
             if self.reduce:

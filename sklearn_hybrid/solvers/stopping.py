@@ -6,7 +6,7 @@ only where no such Hessian is within reach, recent progress with a wide margin.
 
 import math
 
-from ..kernels import vectors
+from ..kernels import elementwise
 from .base import Point, Problem
 from .direction import Auditor, Step
 
@@ -61,7 +61,7 @@ class Stopping:
         objective, penalty = self.problem.objective, self.problem.penalty
         if self._certified or not objective.saturates:
             return True
-        before, after = vectors.slopes(old.w, old.gradient, new.w, new.gradient)
+        before, after = elementwise.slopes(old.w, old.gradient, new.w, new.gradient)
         kinks, unit = penalty.change(old.w, new.w), objective.gap_unit(new.value)
         slope = abs(before + kinks)
         if slope > _RESOLVED * unit:

@@ -1,5 +1,7 @@
 """Every solver, with every model, penalty and storage, reaches an independent optimum."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -9,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_hybrid import HybridLinearRegression, HybridLogisticRegression, L1MAPRegressor
 from sklearn_hybrid.solvers import GD, LBFGS, SGD, Hybrid
-from tests.estimators.problems import SOLVERS, each_model, each_solver, each_storage, patchy
+from tests.estimators.problems import SOLVERS, each_model, each_solver, each_storage, patchy, scores
 from tests.estimators.reference import Reference, gap
 
 FACTORS = np.tile([0.0, 1.0, 5.0], 4)
@@ -190,3 +192,18 @@ def test_more_features_than_a_dense_hessian_can_hold(make, solver):
     X = sparse.csr_matrix((X.data, X.indices.astype(np.int32), X.indptr.astype(np.int32)), X.shape)
     error = np.linalg.norm(X @ (model.fit(X, y).coef_ - peer.fit(X, y).coef_).ravel())
     assert error <= 2e-3 * np.linalg.norm(X @ peer.coef_.ravel())
+
+
+@each_solver
+@pytest.mark.parametrize("l1_ratio", [0.0, 1.0])
+@pytest.mark.parametrize("n_classes", [0, 2, 3])
+def test_empty_columns_change_nothing(solver, l1_ratio, n_classes):
+    X, y = patchy(n_classes=n_classes)
+    X[:, -1] += 1e6
+    used = np.arange(X.shape[1]) * 700 + 5
+    spread = sparse.csr_array(X) @ sparse.eye_array(9000, format="csr")[used]
+    make = HybridLogisticRegression if n_classes else partial(L1MAPRegressor, 0.01)
+    plain = make(l1_ratio=l1_ratio, tol=1e-10).fit(X, y)
+    model = make(l1_ratio=l1_ratio, solver=solver, warm_start=True).fit(spread, y).fit(spread, y)
+    assert not np.delete(model.coef_, used, axis=-1).any()
+    assert_allclose(scores(model, spread), scores(plain, X), atol=0.05)

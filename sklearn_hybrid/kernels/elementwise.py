@@ -1,0 +1,91 @@
+"""Entry-by-entry work on vectors of parameters, shared among threads when they are long."""
+
+import contextvars
+from typing import Any
+
+import numpy as np
+
+from .compiler import Array, Kernel, kernel
+from .threads import part_count, run_slices
+
+# The threads of the run in progress. A solver sets it.
+n_threads = contextvars.ContextVar("n_threads", default=1)
+_SECONDS_PER_ENTRY = 1.5e-9
+# Shorter vectors never pay for a second thread, and are spared the bookkeeping.
+_LONG = 100_000
+
+
+def _total(function: Kernel, numbers: tuple[float, ...], *vectors: Array) -> Any:
+    """Return the sum of `function` over slices of the `vectors`."""
+    size = len(vectors[0])
+    if size < _LONG:
+        return function(*numbers, *vectors)
+    parts = run_slices(
+        lambda a, b: function(*numbers, *(vector[a:b] for vector in vectors)),
+        size,
+        part_count(n_threads.get(), size * _SECONDS_PER_ENTRY),
+    )
+    return np.sum(parts, axis=0).tolist()
+
+
+@kernel
+def _add_ridge(scale: float, gradient: Array, l2: Array, w: Array) -> float:
+    total = 0.0
+    for j in range(len(w)):
+        gradient[j] = scale * gradient[j] + l2[j] * w[j]
+        total += l2[j] * w[j] * w[j] + 0.0 * gradient[j]
+    return 0.5 * total
+
+
+def add_ridge(gradient: Array, scale: float, l2: Array, w: Array) -> float:
+    """``gradient = scale · gradient + l2 · w``. Return ``Σ l2 w² / 2``, or NaN for a bad entry."""
+    return _total(_add_ridge, (scale,), gradient, l2, w)
+
+
+@kernel
+def _blend(a: float, b: float, x: Array, y: Array, out: Array) -> float:
+    for j in range(len(x)):
+        out[j] = a * x[j] + b * y[j]
+    return 0.0
+
+
+def blend(a: float, x: Array, b: float, y: Array) -> Array:
+    """Return ``a x + b y``."""
+    out = np.empty(len(x))
+    _total(_blend, (a, b), x, y, out)
+    return out
+
+
+@kernel
+def _slopes(w: Array, gradient: Array, new_w: Array, new_gradient: Array) -> Any:
+    before = after = 0.0
+    for j in range(len(w)):
+        s = new_w[j] - w[j]
+        before += s * gradient[j]
+        after += s * new_gradient[j]
+    return before, after
+
+
+def slopes(w: Array, gradient: Array, new_w: Array, new_gradient: Array) -> Any:
+    """Return the slope along ``new_w - w`` at its two ends."""
+    return _total(_slopes, (), w, gradient, new_w, new_gradient)
+
+
+@kernel
+def _scale_centred(last: float, inverse: Array, means: Array, g: Array, out: Array) -> float:
+    total = 0.0
+    for j in range(len(g)):
+        out[j] = inverse[j] * (g[j] - means[j] * last)
+        total += means[j] * out[j]
+    return total
+
+
+def scale_centred(inverse: Array, means: Array, g: Array) -> Array:
+    """Return the step of a diagonal `inverse` that belongs to the columns minus their `means`.
+
+    The intercept comes last, and has no mean.
+    """
+    out = np.empty(len(g))
+    moved = _total(_scale_centred, (g[-1],), inverse[:-1], means, g[:-1], out[:-1])
+    out[-1] = inverse[-1] * g[-1] - moved
+    return out
