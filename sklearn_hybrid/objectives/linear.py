@@ -44,7 +44,7 @@ MAX_DENSE_SIZE = 8000
 # The error of a Gram matrix's entries in float32 and in float64, relative to its diagonal.
 NOISE = {True: 1e-7, False: 8 * EPSILON}
 # Under this many products a pass is lost in the overhead, and more accuracy is free.
-_TINY = 5000
+_TINY = 10_000
 # Every row keeps this share of the mean curvature as a chance of being drawn, so that a rare
 # feature stays in the sample even when its rows are already well fitted.
 _BASE_CHANCE = 0.2
