@@ -60,6 +60,8 @@ def peak_memory(case: str, penalty: str, ours: bool) -> list[str]:
     """Return how far a fit raises the resident memory, and the process's peak. Linux only."""
     X, y = CASES[case]()
     model, X = contender(ours, penalty, X)
+    if not ours:
+        model.max_iterations = 8  # by then it has filled its memory of six steps
     model.fit(X[:100], y[:100])
     before = _megabytes("VmRSS")
     model.fit(X, y)

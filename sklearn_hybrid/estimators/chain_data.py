@@ -35,7 +35,7 @@ class Numbered(NamedTuple):
 
 
 class ChainProblem(NamedTuple):
-    X: EncodedSequences
+    X: EncodedSequences  # the attributes only: the objective has the features in its own layout
     classes: list[Any]
     allowed: Array
     pattern: Pattern
@@ -81,4 +81,4 @@ def chain_problem(model: Any, X: Any, y: Any, weights: Any, c1: float, c2: float
     every = bool(model.all_possible_states), bool(model.all_possible_transitions)
     pattern = choose_weights(*data, allowed, model.min_freq or 0, *every)
     objective = ChainObjective(*data, pattern, allowed, c1, c2, thread_count(model.n_jobs))
-    return ChainProblem(data.X, classes, allowed, pattern, objective)
+    return ChainProblem(data.X[:0], classes, allowed, pattern, objective)

@@ -21,9 +21,15 @@ _TOKENS_PER_COLUMN = 50
 
 def temper(diagonal: Array, units: Array, l2: float, weight: float) -> Array:
     """Return curvatures from the loss's `diagonal`, for sequences of a typical `weight`."""
-    knee = _KNEE * max(l2, _LEAST_RIDGE * weight) * units
-    floor = np.maximum(0.1 * _LEAST_RIDGE * weight * units, l2)
-    return floor + diagonal * (1.0 + diagonal / knee) ** (_POWER - 1.0)
+    # With knee = _KNEE · ridge · units: floor + diagonal · (1 + diagonal / knee)^(_POWER - 1).
+    out = diagonal / units
+    out /= _KNEE * max(l2, _LEAST_RIDGE * weight)
+    out += 1.0
+    out **= _POWER - 1.0
+    out *= diagonal
+    floor = 0.1 * _LEAST_RIDGE * weight * units
+    out += np.maximum(floor, l2, out=floor)
+    return out
 
 
 class DenseColumns:

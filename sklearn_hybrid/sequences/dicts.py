@@ -77,7 +77,7 @@ def _vector(name: str, value: Any) -> Array:
         vector = np.empty(0, object)
     if vector.ndim != 1 or vector.dtype.kind not in "biuf":
         raise TypeError(f"feature {name!r} must be a 1-D vector of numbers or a list of strings")
-    if not np.isfinite(vector).all():
+    if not np.isfinite(vector if vector.itemsize <= 8 else vector.astype(np.float64)).all():
         raise ValueError(f"feature {name!r} contains NaN or infinity")
     return vector
 

@@ -12,6 +12,8 @@ from .ragged import as_list, flatten
 from .vocabulary import Vocabulary
 
 
+# A long double beyond float64 becomes infinite, and is refused as such.
+@np.errstate(over="ignore")
 def encode_sequences(X: Any, vocabulary: Vocabulary | None = None) -> EncodedSequences:
     """Read the features of `X` once, for use in many fits.
 

@@ -99,12 +99,14 @@ def _cycle():
     return token
 
 
+with np.errstate(over="ignore"):
+    HUGE = np.full(2, 1e300, np.longdouble) ** 2
 ODD = [
     *(None, object(), int, 1j, np.complex64(1), 10**400, np.nan, -np.inf, 1e308, Decimal("sNaN")),
     *("\ud800", b"\xff", Text("t"), Bytes(b"b"), np.str_("\udc00"), np.datetime64("2020")),
     *(np.ones(2), np.ones(3, np.float32), np.ones((2, 2)), np.array(1.0), np.empty(0), range(2)),
     *(np.array(["a"]), np.array([None, 1]), np.ma.masked, np.empty((0, 2)), np.empty((2, 0))),
-    *(np.full(2, np.longdouble("1e4000")), sparse.eye_array(2), sparse.coo_array(np.ones(2))),
+    *(HUGE, sparse.eye_array(2), sparse.coo_array(np.ones(2))),
     *(_cycle(), bytearray(b"a"), {1, "a"}),
 ]
 keys = names | st.sampled_from([None, 1, b"k", "\ud800", Text("k"), ("a",)])
@@ -120,6 +122,7 @@ anything = st.recursive(
 any_tokens = sound_tokens | anything | st.dictionaries(names, anything, max_size=2)
 
 
+@pytest.mark.filterwarnings("ignore:.*masked element to nan")
 @seeded
 @given(anything | st.lists(anything | st.lists(any_tokens, max_size=3), max_size=3))
 def test_any_object_gives_a_model_or_a_clear_error(X):
@@ -132,6 +135,12 @@ def test_any_object_gives_a_model_or_a_clear_error(X):
     else:
         assert list(crf.predict(X)) == list(crf.predict(encoded))
         assert list(map(len, crf.predict_marginals(X))) == list(map(len, y))
+
+
+@pytest.mark.parametrize("wrap", [lambda vector: vector, lambda vector: {"v": vector}])
+def test_a_number_beyond_float64_is_refused(wrap):
+    with pytest.raises(ValueError, match=r"token 0.*infinit"):
+        encode_sequences([[wrap(HUGE)]])
 
 
 def test_no_reference_is_gained_or_lost():
