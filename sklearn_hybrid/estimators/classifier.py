@@ -18,12 +18,12 @@ from ..objectives.logistic import LogisticObjective
 from ..objectives.multinomial import MultinomialObjective
 from ..objectives.penalties import Penalty
 from ..solvers.base import Result
-from ..solvers.stream import after_rows
 from .inputs import check_features, check_labels, check_weights
 from .large_data import LargeClassificationData
 from .large_inputs import is_large
 from .large_predictions import by_partition, large_score
 from .linear_model import Coordinates, LinearModel
+from .stream_state import after_rows
 
 # Up to this many rows, their inner products cost less than the passes that they save.
 _ROW_SPACE_ROWS = 1000

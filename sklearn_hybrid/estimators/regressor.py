@@ -12,12 +12,12 @@ from ..objectives.least_squares import LeastSquares
 from ..objectives.linear import MAX_DENSE_SIZE
 from ..objectives.penalties import Penalty
 from ..solvers.base import Result
-from ..solvers.stream import after_rows
 from .inputs import check_features, check_targets, check_weights
 from .large_data import LargeRegressionData
 from .large_inputs import is_large, partition
 from .large_predictions import by_partition, large_score
 from .linear_model import Coordinates, LinearModel, shifts
+from .stream_state import after_rows
 
 
 class RegressionData(NamedTuple):

@@ -11,12 +11,12 @@ from ..kernels.compiler import Array
 from ..kernels.losses import LogisticLoss, SoftmaxLoss, SquaredLoss
 from ..kernels.stream import StreamPenalty
 from ..objectives.design import Design
-from ..solvers.stream import Chunk, after_rows, learn_chunk
 from .base import fit_method, resolve_solver
 from .classifier import LinearClassifier
 from .inputs import check_features, check_labels, check_targets, check_weights
 from .linear_model import LinearModel
 from .regressor import LinearRegressor, standardise
+from .stream_state import Chunk, after_rows, learn_chunk
 
 # Longer steps reach the optimum sooner along correlated columns, and leave more noise. A
 # classifier's curvature is mostly well under its bound.

@@ -131,18 +131,6 @@ class WorkingSet(Auditor):
                 return True
         return self.pace.is_stale(point, self._cost)
 
-    def _unpenalised(self, point: Point) -> tuple[Array, float] | None:
-        """Return the first set of a cold start with unpenalised features: those alone.
-
-        Where they fit the data exactly, no rounded Hessian could move weight back to them.
-        """
-        objective, l1 = self.problem.objective, self.problem.penalty.terms.l1
-        if not (objective.quadratic and l1[:-1].min(initial=1.0) == 0.0 and l1.any()):
-            return None
-        chosen = np.flatnonzero(l1 == 0.0)
-        cost = objective.subproblem_cost(chosen, point.batch, True)
-        return None if l1 @ np.abs(point.w) or cost > _DEAR else (chosen, cost)
-
     def _is_optimal(self, point: Point) -> bool:
         objective = self.problem.objective
         bound = objective.gap_bound(point.w, point.value, point.gradient)
@@ -156,10 +144,6 @@ class WorkingSet(Auditor):
             return towards(self.problem, point, point.w, 0.0)
         if self.problem.objective.hessian_cost(np.arange(1), point.batch, False) == math.inf:
             self._fell_back = True
-        elif self.chosen is None and (unpenalised := self._unpenalised(point)):
-            self.exact = True
-            self._rank(point)
-            self._build(point, *unpenalised)
         elif self._is_due(point):
             chosen, cost = self._choose(point, self.exact, all_violators=False)
             self._fell_back = cost > max(_DEAR, self.problem.work * (0.5 if self._fell_back else 1))

@@ -14,7 +14,7 @@ from ..kernels.stream import (
     one_score_epoch,
 )
 from ..objectives.design import Design
-from .base import Settings, Solver
+from ..solvers.base import Settings, Solver
 
 # What is carried from chunk to chunk, in arrays and numbers only.
 State = dict[str, Any]
