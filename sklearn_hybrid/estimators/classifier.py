@@ -190,7 +190,7 @@ class LinearClassifier(ClassifierMixin, SparseCoefMixin, LinearModel):
             return {"coef_": coef, "intercept_": intercept}
 
         result = self._minimize(objective, problem.start(objective, earlier), unit, attributes)
-        vars(self).update(attributes(result.w))
+        self.__dict__.update(attributes(result.w))
         shift = result.w - objective.centred(result.w)
         result.history["objective"][-1:] -= 0.5 * unit * (objective.penalty.l2 @ shift**2)
         return result, SEPARATED if objective.is_separated(result.w, result.value / unit) else None

@@ -77,7 +77,8 @@ class PathModel(LinearModel):
 
     def _folds(self, design: Design, y: Array, weights: Array, groups: Any) -> list[Fold]:
         splitter, n = check_cv(self.cv, y, classifier=is_classifier(self)), design.n_rows
-        folds, rows = [], np.arange(n)
+        folds: list[Fold] = []
+        rows = np.arange(n)
         given = {} if groups is None else {"groups": groups}
         for train, test in splitter.split(design.X, y, **given):
             counts = np.bincount(rows[train], minlength=n)

@@ -1,5 +1,6 @@
 """The lasso and the elastic net, tuned along their paths."""
 
+from functools import reduce
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -154,7 +155,7 @@ class L1MAPRegressorCV(SparseRegressor, PathModel):
         errors, scores = np.empty((2, *grids.shape, len(folds)))
         short: list[Result] = []
         for k, fold in enumerate(folds):
-            gram = None if grams is None else sum(grams[:k] + grams[k + 1 :])
+            gram = None if grams is None else reduce(np.add, grams[:k] + grams[k + 1 :])
             scorer = None
             if self.scoring is not None:
                 rows = X if hasattr(self, "feature_names_in_") else data.design.X
@@ -172,11 +173,11 @@ class L1MAPRegressorCV(SparseRegressor, PathModel):
                         else list(map(scorer, coef + shift, intercept))
                     )
 
-        r, best = np.unravel_index(np.nanargmax(scores.mean(axis=2)), grids.shape)
+        r, best = divmod(int(np.nanargmax(scores.mean(axis=2))), grids.shape[1])
         self.alpha_, self.l1_ratio_ = float(grids[r, best]), float(ratios[r])
         self.alphas_ = grids if len(ratios) > 1 and isinstance(self.alphas, Integral) else grids[0]
         self.mse_path_, self.score_path_ = errors.squeeze(), scores.squeeze()
-        given = given._replace(gram=None if grams is None else sum(grams))
+        given = given._replace(gram=None if grams is None else reduce(np.add, grams))
         self._report([*short, *self._fit_at(given, self.alpha_, self.l1_ratio_)])
         return self
 

@@ -146,7 +146,7 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, LinearModel):
 
         coef = np.concatenate([solution.coef for solution in solutions])
         intercept = np.concatenate([solution.intercept for solution in solutions])
-        vars(self).update(attributes(coef, intercept))
+        self.__dict__.update(attributes(coef, intercept))
         return solutions
 
     @by_partition

@@ -146,7 +146,7 @@ def draw_rows(
         chance = min(rate * (h[i] + base * weights[i]) * leverage[i], 1.0) if h[i] > 0.0 else 0.0
         rows[count], drawn_h[count] = i, chance
         owed += chance
-        count = min(np.int64(owed), len(rows) - 1)
+        count = min(int(owed), len(rows) - 1)
     for k in range(count):
         drawn_h[k] = h[rows[k]] / drawn_h[k]
     return count

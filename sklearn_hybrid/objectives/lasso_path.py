@@ -48,7 +48,7 @@ class LassoPath:
         budget = _PASSES_PER_POINT * len(strengths)
         tall = objective.n_params <= objective.n_examples and not objective.design.is_sparse
         if objective.hessian_cost(None, None, True) <= (budget if tall else _PASSES_PER_POINT * 4):
-            seconds = factor_seconds(2 * np.count_nonzero(w) + _ROOM)
+            seconds = factor_seconds(2 * int(np.count_nonzero(w)) + _ROOM)
             count = 1 + int(_SECONDS_PER_CALL / seconds)
             return self._follow(np.arange(objective.n_params), strengths[:count])
         for _ in range(3):
@@ -84,7 +84,7 @@ class LassoPath:
         count = quadratic_path.follow(
             terms, self.penalty.l2[chosen], H, strengths, size, 0.5 * self.tol, (W, G, losses)
         )
-        count = np.count_nonzero(losses[1 : count + 1] > _RESOLVED * objective.null_value)
+        count = int((losses[1 : count + 1] > _RESOLVED * objective.null_value).sum())
         found, self._missed = np.tile(w, (count, 1)), None
         found[:, chosen], G, losses = W[1 : count + 1], G[1:], losses[1:]
         if count and len(chosen) < len(w):

@@ -52,8 +52,8 @@ def test_options(tmp_path):
         (CLEAN.encode("latin-1"), "a.txt", "encoding"),
         (CLEAN.encode("utf-16"), "a.txt", "encoding"),
         ("a B\n".encode("utf-16-le"), "a.txt", "encoding"),
-        (gzip.compress(b"a B\n"), "a.txt", r"\.gz"),
-        (gzip.compress(b"a B\n")[:-6], "a.gz", "gzip"),
+        (gzip.compress(b"a B\n", mtime=0), "a.txt", r"\.gz"),
+        (gzip.compress(b"a B\n", mtime=0)[:-6], "a.gz", "gzip"),
         (CLEAN, "a.gz", "gzip"),
     ],
 )
