@@ -15,7 +15,7 @@ from ..kernels import belief_propagation as bp
 from ..kernels.compiler import Array
 from ..kernels.lanes import padded
 from ..kernels.lattice_scores import PixelGrid, ScoreTables, add_gradient, write_scores
-from ..kernels.memory import physical_memory
+from ..kernels.memory import require_memory
 from .energy import grid_costs, search
 
 # Table entries in one compiled call, about a tenth of a second.
@@ -46,11 +46,8 @@ def check_memory(sizes: Iterable[int], n_labels: int, n_threads: int, copies: in
     """Refuse images, of `sizes` pixels, if `copies` of their tables and messages cannot be held."""
     largest = heapq.nlargest(n_threads, sizes)
     needed = 8.0 * copies * (3 * padded(n_labels) + 5 * n_labels) * sum(largest)
-    if needed > physical_memory():
-        raise MemoryError(
-            f"Inference with {n_labels:,} labels on {largest[0]:,} pixels needs about "
-            f"{needed / 1e9:,.1f} GB, which is too much. Use fewer labels or smaller images."
-        )
+    subject = f"Inference with {n_labels:,} labels on {max(largest, default=0):,} pixels"
+    require_memory(needed, subject, "Use fewer labels or smaller images.")
 
 
 def blocks(start: int, stop: int, entries_per_pixel: int) -> Iterator[tuple[int, int]]:

@@ -14,7 +14,7 @@ from ..estimators.inputs import check_features, check_labels, check_targets, che
 from ..estimators.linear_regression import HybridLinearRegression
 from ..estimators.logistic import HybridLogisticRegression
 from ..kernels.compiler import Array
-from ..kernels.memory import physical_memory
+from ..kernels.memory import require_memory
 from . import covariance
 from .basis import Basis
 from .table import CoefficientTable
@@ -175,12 +175,8 @@ def _require_room(terms: Array, n_rows: int, count: float) -> None:
             f"{count:g} observations leave no degrees of freedom for {len(terms)} terms. If the "
             "weights are not counts of rows, pass frequency_weights=False."
         )
-    needed = _MATRICES * 8.0 * terms.size**2
-    if needed > physical_memory():
-        raise MemoryError(
-            f"The covariance of {terms.size:,} coefficients needs about {needed / 1e9:.0f} GB, "
-            "which is more than this machine has."
-        )
+    subject = f"The covariance of {terms.size:,} coefficients"
+    require_memory(_MATRICES * 8.0 * terms.size**2, subject, "Use fewer features.")
 
 
 def _labels(model: HybridLogisticRegression, y: Any, weights: Array) -> Array:

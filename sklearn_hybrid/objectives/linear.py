@@ -13,13 +13,12 @@ from ..kernels.losses import DiagonalForm
 from .base import Batch, CurvatureModel, Objective
 from .column_subproblem import SECONDS_PER_ENTRY, ColumnSubproblem
 from .design import Design
+from .linear_summaries import factor_hessian, linear_gap, scaled_error
 from .metrics import (
     EPSILON,
     CentredMetric,
-    CholeskyMetric,
     DiagonalMetric,
     Metric,
-    RankRevealingMetric,
 )
 from .minibatches import MiniBatches
 from .penalties import Penalty
@@ -48,8 +47,6 @@ _TINY = 10_000
 # Every row keeps this share of the mean curvature as a chance of being drawn, so that a rare
 # feature stays in the sample even when its rows are already well fitted.
 _BASE_CHANCE = 0.2
-# The intercept's part in a duality gap is a Newton decrement, not a bound; hence a margin.
-_INTERCEPT_MARGIN = 100.0
 
 
 def factor_seconds(size: int) -> float:
@@ -266,12 +263,9 @@ class LinearObjective(Objective):
             # Narrow slices bound the work space.
             parts = [np.ascontiguousarray(V[:, k : k + 64]) for k in range(0, V.shape[1], 64)]
             products = [self.hessian_product(w, batch, p.ravel()).reshape(p.shape) for p in parts]
-            return np.hstack(products) / self.share(batch) + l2[:, None] * V
+            return np.hstack(products) / self.share(batch)
 
-        offsets = np.zeros(len(H))
-        if self.design.intercept:
-            offsets[:-1] = H[-1, -1] * self.design.center**2
-        return factor_hessian(H, l2, noise, offsets, product if exact else None)
+        return factor_hessian(H, l2, noise, self.design, product if exact else None)
 
     def intercept_curvature(self, w: Array) -> Array | float:
         return self.row_curvature(w, None).sum()
@@ -294,36 +288,3 @@ class LinearObjective(Objective):
         return RowBatches(
             self.design, self.loss, self.residuals, self.weights * norms, batch_size, saga
         )
-
-
-def factor_hessian(H: Array, l2: Array, noise: float, offsets: Array, product: Any) -> Metric:
-    """Factor ``H + diag(l2)`` in place. `offsets` is what centring took off its diagonal."""
-    diagonal = H.ravel()[:: len(H) + 1]
-    magnitudes = diagonal + offsets
-    diagonal += l2
-    # A column that varies only by its own rounding is constant.
-    flat = diagonal <= (4.0 * EPSILON) ** 2 * magnitudes
-    diagonal[flat] = 0.0
-    metric = CholeskyMetric(H, noise)
-    if product is None or (metric.faithful and metric.least > 1e4 * noise):
-        return metric
-    return RankRevealingMetric(H, product, np.sqrt(magnitudes))
-
-
-def linear_gap(objective: Any, w: Array, value: float, gradient: Array) -> float:
-    """Return the `gap_bound` of a linear model: a duality gap, and the intercept's part."""
-    n_coefs = objective.n_coefs
-    gap = objective.penalty.duality_gap(w, value, gradient, n_coefs, objective.quadratic)
-    if objective.design.intercept and gap < value:
-        decrements = gradient[n_coefs:] ** 2 / (objective.intercept_curvature(w) + 1e-300)
-        gap += _INTERCEPT_MARGIN * float(decrements.sum())
-    return min(gap, value)
-
-
-def scaled_error(spread: Array, width: int, w: Array, error: Array) -> float:
-    """Return the largest ratio of `error` to `w` over the scores, with or without units."""
-    spread = spread[:, None]
-    W, E = (np.abs(v).reshape(-1, width)[: len(spread)] for v in (w, error))
-    plain = E.max(axis=0) / (W.max(axis=0) + 1e-300)
-    scaled = (E * spread).max(axis=0) / ((W * spread).max(axis=0) + 1e-300)
-    return float(max(plain.max(), scaled.max()))

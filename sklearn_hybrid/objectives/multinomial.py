@@ -18,7 +18,8 @@ from ..kernels.probabilities import LEAST_PROBABILITY
 from ..kernels.threads import part_count, run_slices
 from ..kernels.vectors import solve_centred
 from .base import Batch, CurvatureModel, Objective
-from .linear import MAX_DENSE_SIZE, NOISE, OVERHEAD_SECONDS, factor_hessian, factor_seconds
+from .linear import MAX_DENSE_SIZE, NOISE, OVERHEAD_SECONDS, factor_seconds
+from .linear_summaries import factor_hessian
 from .logistic import LogisticObjective
 from .metrics import CholeskyMetric, Metric
 
@@ -183,18 +184,9 @@ class MultinomialObjective(LogisticObjective):
 
     def dense_metric(self, w: Array, batch: Batch, exact: bool) -> Metric:
         H, noise = self.hessian(w, batch, None, exact)
-        width, l2 = self.width, self.penalty.l2
-        # Shifting all classes alike is given curvature; the gradient is zero there.
-        shift = H.diagonal().reshape(-1, width).mean(axis=1) / width
-        lines = np.arange(len(shift))
-        H.reshape(len(shift), width, len(shift), width)[lines, :, lines, :] += shift[:, None, None]
 
         def product(V: Array) -> Array:
-            loss = np.array([self.hessian_product(w, batch, v.copy()) for v in V.T]).T
-            sums = V.reshape(len(shift), width, -1).sum(axis=1) * shift[:, None]
-            return loss / self.share(batch) + l2[:, None] * V + np.repeat(sums, width, axis=0)
+            products = [self.hessian_product(w, batch, v.copy()) for v in V.T]
+            return np.array(products).T / self.share(batch)
 
-        offsets = np.zeros((len(shift), width))
-        if self.design.intercept:
-            offsets[:-1] = np.outer(self.design.center**2, H.diagonal()[-width:])
-        return factor_hessian(H, l2, noise, offsets.ravel(), product if exact else None)
+        return factor_hessian(H, self.penalty.l2, noise, self.design, product if exact else None)

@@ -16,11 +16,9 @@ from .linear import (
     MAX_DENSE_SIZE,
     ROWS_PER_PARAM,
     LinearObjective,
-    factor_hessian,
     factor_seconds,
-    linear_gap,
-    scaled_error,
 )
+from .linear_summaries import factor_hessian, linear_gap, scaled_error
 from .logistic import SEPARATED_LOSS, centred_classes, costless_part, null_model
 from .metrics import CholeskyMetric, Metric
 from .multinomial import CentredDiagonal
@@ -227,24 +225,12 @@ class PartitionedLinear(PartitionedObjective):
 
     def dense_metric(self, w: Array, batch: Batch, exact: bool) -> Metric:
         H, noise = self.hessian(w, batch, None, exact)
-        n_lines, l2 = self.design.n_lines, self.penalty.l2[:: self.n_params // self.side]
-        n_classes = self.side // n_lines
-        # Shifting all classes alike is given curvature; the gradient is zero there.
-        shift = H.diagonal().reshape(n_lines, -1).mean(axis=1) / n_classes * (n_classes > 1)
-        lines = np.arange(n_lines)
-        H.reshape(n_lines, n_classes, n_lines, n_classes)[lines, :, lines, :] += shift[
-            :, None, None
-        ]
+        l2 = self.penalty.l2[:: self.n_params // self.side]
 
         def product(V: Array) -> Array:
-            loss = self.sums([partial(_products, V)], w, batch)[0] / self.share(batch)
-            sums = V.reshape(n_lines, n_classes, -1).sum(axis=1) * shift[:, None]
-            return loss + l2[:, None] * V + np.repeat(sums, n_classes, axis=0)
+            return self.sums([partial(_products, V)], w, batch)[0] / self.share(batch)
 
-        offsets = np.zeros((n_lines, n_classes))
-        if self.design.intercept:
-            offsets[:-1] = np.outer(self.design.center**2, H.diagonal()[-n_classes:])
-        return factor_hessian(H, l2, noise, offsets.ravel(), product if exact else None)
+        return factor_hessian(H, l2, noise, self.design, product if exact else None)
 
     def intercept_curvature(self, w: Array) -> Array | float:
         return float(self.design.totals.sum())

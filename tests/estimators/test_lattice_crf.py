@@ -294,7 +294,7 @@ def test_bad_input_to_predict():
 
 def test_a_job_too_large_for_memory_is_refused(monkeypatch):
     crf = LatticeCRF().fit(X, y)
-    monkeypatch.setattr(inference, "physical_memory", lambda: 1e4)
+    monkeypatch.setattr("sklearn_hybrid.kernels.memory.physical_memory", lambda: 1e4)
     for call in lambda: crf.fit(X, y), lambda: crf.predict(X):
         with pytest.raises(MemoryError, match="2 labels on 256 pixels needs about"):
             call()
