@@ -14,6 +14,7 @@ print("The first fit on a machine compiles the kernels, which takes a few second
 
 for model in (LogisticRegression(), HybridLogisticRegression()):
     with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
         model.fit(X, y)
         start = time.perf_counter()
         model.fit(X, y)

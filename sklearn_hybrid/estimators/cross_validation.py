@@ -76,7 +76,11 @@ class PathModel(LinearModel):
             )
 
     def _folds(self, design: Design, y: Array, weights: Array, groups: Any) -> list[Fold]:
-        splitter, n = check_cv(self.cv, y, classifier=is_classifier(self)), design.n_rows
+        cv, n = self.cv, design.n_rows
+        if cv is None and is_classifier(self):
+            # Stratified folds cannot outnumber the rows of the largest class.
+            cv = int(np.clip(np.unique(y, return_counts=True)[1].max(), 2, 5))
+        splitter = check_cv(cv, y, classifier=is_classifier(self))
         folds: list[Fold] = []
         rows = np.arange(n)
         given = {} if groups is None else {"groups": groups}

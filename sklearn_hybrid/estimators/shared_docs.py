@@ -35,7 +35,8 @@ tol : float, default=1e-6
     + _RUN_PARAMETERS,
     "cv": """\
 cv : int, splitter or iterable, default=None
-    The folds, as in `sklearn.model_selection.check_cv`; five by default.""",
+    The folds, as in `sklearn.model_selection.check_cv`; five by default, or as many as
+    the largest class has rows if that is fewer.""",
     "run_parameters": _RUN_PARAMETERS,
     "warm_start": """\
 warm_start : bool, default=False

@@ -24,14 +24,20 @@ class NotFiniteError(ValueError):
 class Point(NamedTuple):
     """The objective at `w`, estimated from `batch`. The gradient is that of its smooth part.
 
-    An `interpolated` point was not evaluated: it lies on a line through two points that were.
+    An `interpolated` point was not evaluated. That field then has the parameters and the value of
+    the best point that was.
     """
 
     w: Array
     value: float
     gradient: Array
     batch: Batch
-    interpolated: bool = False
+    interpolated: tuple[Array, float] | None = None
+
+    @property
+    def evaluated(self) -> tuple[Array, float]:
+        """The parameters and the value to report."""
+        return self.interpolated or (self.w, self.value)
 
 
 class Progress(NamedTuple):

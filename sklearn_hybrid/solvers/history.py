@@ -24,14 +24,14 @@ class History:
         objective = self.problem.objective
         counted = objective.passes
         passes = self.problem.passes if counted is None else counted
-        entry = (point.value, passes, now - self.started, batch_size, step)
+        w, value = point.evaluated
+        entry = (value, passes, now - self.started, batch_size, step)
         self.entries.append(entry)
         if self.monitor:
-            whole = point.batch is None and not point.interpolated
-            full = point if whole else Problem(objective).evaluate(point.w.copy())
-            self.full_values.append(full.value)
+            whole = point.batch is None
+            self.full_values.append(value if whole else Problem(objective).evaluate(w.copy()).value)
             objective.passes = counted
-        stop = self.observer is not None and self.observer(Progress(point.w, *entry, gap))
+        stop = self.observer is not None and self.observer(Progress(w, *entry, gap))
         self.started += time.perf_counter() - now
         return bool(stop)
 
@@ -41,4 +41,4 @@ class History:
         history["batch_size"] = history["batch_size"].astype(np.int64)
         if self.monitor:
             history["full_objective"] = np.array(self.full_values)
-        return Result(point.w, point.value, gap, n_iter, status, self.problem.passes, history)
+        return Result(*point.evaluated, gap, n_iter, status, self.problem.passes, history)

@@ -93,5 +93,5 @@ def _interpolate(origin: Point, far: Point, share: float, slope: float, exact: b
         max(origin.value + 0.5 * share * slope, 0.0),
         elementwise.blend(1.0 - share, origin.gradient, share, far.gradient),
         origin.batch,
-        not exact,
+        None if exact else min(origin.evaluated, far.evaluated, key=lambda known: known[1]),
     )
