@@ -11,7 +11,7 @@ from tasks import Task
 
 GAP = 1e-6
 # A peer that needs this many times as long as we do is not waited for.
-PATIENCE = 40.0
+PATIENCE = 25.0
 
 
 class Race(NamedTuple):
@@ -52,7 +52,7 @@ def loosest(fit: Maker, gap: Callable[[Any], float], limit: float) -> tuple[floa
             return math.inf, tol
         tol /= 10.0
         seconds, enough = timed(tol)
-    if seconds < 2.0 * limit or tol == 0.1:
+    if seconds < 1.5 * limit or tol == 0.1:
         looser, enough = timed(3.0 * tol)
         if enough:
             return looser, 3.0 * tol
@@ -69,7 +69,7 @@ def race(task: Task, ours: Any, peers: dict[str, Maker]) -> Race:
         peer_seconds, tol = loosest(
             lambda tol, make=make: task.fit(make(tol)),
             lambda fitted: task.objective(fitted) / optimum - 1.0,
-            1.5 * best_seconds,
+            best_seconds,
         )
         # Short fits are too noisy to rank by one call.
         if peer_seconds < min(4.0 * best_seconds, 0.5):
