@@ -46,12 +46,10 @@ def _sklearnex(task: Task) -> dict[str, Maker]:
     import sklearnex.linear_model
 
     makers = scikit_learn(task, sklearnex.linear_model)
-    if sparse.issparse(task.X) or task.model == "l1-logistic":
+    if sparse.issparse(task.X) or task.model in ("l1-logistic", "lasso"):
         return {}
     if task.model == "ridge" and task.strength:
         return {"sklearnex": lambda tol: sklearnex.linear_model.Ridge(task.strength)}
-    if task.model == "lasso":
-        return {"sklearnex": lambda tol: sklearnex.linear_model.Lasso(task.strength, tol=tol)}
     kept = makers.keys() - {"liblinear", "newton-cholesky"}
     return {f"sklearnex {name}": makers[name] for name in sorted(kept)}
 

@@ -47,13 +47,26 @@ def _check_structure(X: Any) -> None:
         )
 
 
+def _frame_precision(X: Any) -> type | None:
+    """Return the float type for a pandas frame that has rows, and only NumPy's real numbers."""
+    if not (hasattr(X, "iloc") and X.ndim == 2 and min(X.shape) > 0):
+        return None
+    dtypes = set(X.dtypes.to_numpy())
+    if not all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes):
+        return None
+    return np.float32 if np.result_type(*dtypes) == np.float32 else np.float64
+
+
 def check_features(estimator: Any, X: Any, reset: bool) -> Any:
     """Return X as CSR or as a C- or F-ordered array, of floats. Set or check its columns."""
     is_sparse = sparse.issparse(X)
     if is_sparse:
         _check_structure(X)
     plain = X.format == "csr" if is_sparse else type(X) is np.ndarray
-    if not (plain and X.ndim == 2 and X.dtype in _FLOATS and min(X.shape) > 0):
+    if dtype := _frame_precision(X):
+        validate_data(estimator, X, reset=reset, skip_check_array=True)
+        X = X.to_numpy(dtype)
+    elif not (plain and X.ndim == 2 and X.dtype in _FLOATS and min(X.shape) > 0):
         X = validate_data(
             estimator, X, reset=reset, accept_sparse="csr", dtype=_FLOATS, ensure_all_finite=False
         )
