@@ -57,7 +57,8 @@ def _sklearnex(task: Task) -> dict[str, Maker]:
 def _cyanure(task: Task) -> dict[str, Maker]:
     from cyanure.estimators import Classifier
 
-    if task.weights is not None or not task.model.endswith("logistic"):
+    refused = task.weights is not None or getattr(task.X, "format", "csr") != "csr"
+    if refused or not task.model.endswith("logistic"):
         return {}
     return {
         "cyanure": lambda tol: Classifier(
