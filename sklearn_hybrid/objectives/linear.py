@@ -10,6 +10,7 @@ import numpy as np
 from ..kernels.compiler import Array
 from ..kernels.gram import draw_rows
 from ..kernels.losses import DiagonalForm
+from ..kernels.threads import part_count
 from .base import Batch, CurvatureModel, Objective
 from .column_subproblem import SECONDS_PER_ENTRY, ColumnSubproblem
 from .design import Design
@@ -67,6 +68,8 @@ class LinearObjective(Objective):
         self.weights: Array = loss.weights
         self.n_coefs = design.n_features * width
         self.pass_seconds = design.sweep_seconds(width) + OVERHEAD_SECONDS
+        # A factorisation keeps waiting the threads that a pass would use.
+        self._n_waiting = part_count(design.n_threads, self.pass_seconds)
         self.tiny = design.n_rows * self.n_coefs < _TINY
         # Long runs of rows stream from memory as fast as the whole; many runs make a fair sample.
         self.run_length = 1 + int(_RUN_SECONDS * design.n_rows / self.pass_seconds)
@@ -208,7 +211,7 @@ class LinearObjective(Objective):
             return math.inf
         lines, n_rows = self._lines(subset), self.n_examples * self.share(batch)
         draws = n_rows if exact else self.sample_size(lines, batch)
-        seconds = self.gram_seconds(draws, lines, exact) + factor_seconds(size)
+        seconds = self.gram_seconds(draws, lines, exact) + self._n_waiting * factor_seconds(size)
         return seconds / self.pass_seconds + (self.share(batch) if draws < n_rows else 0.0)
 
     def line_hessian(

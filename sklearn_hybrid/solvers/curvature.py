@@ -46,7 +46,9 @@ class Pace:
         """Return what a better model may cost now."""
         if self.built_at is None:
             return _OPENING_BUDGET * self.problem.objective.share(point.batch)
-        return min(0.5 * self.remaining(point), 2.0 * self.problem.work)
+        # A quadratic's model is built once; any other's is likely to be renewed.
+        credit = 2.0 if self.problem.objective.quadratic else 1.3
+        return min(0.5 * self.remaining(point), credit * self.problem.work)
 
     def is_stale(self, point: Point, cost: float, drift: float = 0.03) -> bool:
         """Tell whether building the same model again is worth it; see `CurvatureModel`."""

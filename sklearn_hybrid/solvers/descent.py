@@ -108,8 +108,9 @@ class _Polish:
         ratio, self._previous = step.decrement / self._previous, step.decrement
         # Unless the loss is quadratic, even an exact Newton step only squares the error.
         gap = 0.0 if self.objective.quadratic else step.decrement / max(abs(point.value), 1e-300)
-        error = min(max(step.error, math.sqrt(max(ratio, gap))), 1.0) * (step.at(1.0) - point.w)
-        if self.objective.relative_error(point.w, error) <= self.accuracy:
+        end = step.at(1.0)
+        error = min(max(step.error, math.sqrt(max(ratio, gap))), 1.0) * (end - point.w)
+        if self.objective.relative_error(end, error) <= self.accuracy:
             return True
         # Towards an optimum at infinity, each Newton step gains a factor of e, for ever.
         if ratio < (0.25 if step.faithful and not self.objective.quadratic else 0.5):
