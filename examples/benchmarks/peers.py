@@ -74,7 +74,9 @@ def _cyanure(task: Task) -> dict[str, Maker]:
 def _glum(task: Task) -> dict[str, Maker]:
     from glum import GeneralizedLinearRegressor
 
-    if task.width > 1 or task.X.shape[1] > 1000:
+    # With float32 and weights it crashes the interpreter.
+    crashes = task.weights is not None and getattr(task.X, "dtype", None) == "float32"
+    if crashes or task.width > 1 or task.X.shape[1] > 1000:
         return {}
     return {
         "glum": lambda tol: GeneralizedLinearRegressor(
