@@ -1,7 +1,9 @@
 """Races of everything but a default fit: named solvers, paths, searches, prediction, start-up."""
 
+import os
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -55,21 +57,38 @@ def _tuned(task: Task, ours: Any, peers: dict[str, Any], hardest: Task) -> Race:
     return duel(lambda: task.fit(ours), name, lambda: task.fit(peer))
 
 
+class CelerCV(linear_model.LassoCV):
+    """celer's paths in scikit-learn's loop, as in its `LassoCV`, which fails on scikit-learn 1.9.
+
+    With ``max_iter=1`` the final fit costs it next to nothing.
+    """
+
+    def path(self, X: Any, y: Any, alphas: Any, **given: Any) -> Any:
+        from celer import celer_path
+
+        centring = {name: given.get(name) for name in ("X_offset", "X_scale")}
+        return celer_path(
+            X, y, "lasso", alphas=alphas, tol=self.tol, max_iter=100, prune=True, **centring
+        )[:3]
+
+
 def lasso_path(make_task: Callable[[], Task], peer: str) -> Race:
     """100 alphas down to the task's own."""
     task = make_task()
     top = np.abs(task.X.T @ (task.y - task.y.mean())).max() / len(task.y)
     options = {"alphas": np.geomspace(top, task.strength, 100), "cv": FOLDS}
-    module, more = linear_model, {"max_iter": 100_000}
-    gram = {"precompute": not sparse.issparse(task.X) and task.X.shape[0] > task.X.shape[1]}
-    if peer == "celer":
-        import celer as module
-
-        more = gram = {}
+    gram = not sparse.issparse(task.X) and task.X.shape[0] > task.X.shape[1]
     makers = (
-        lambda tol: module.LassoCV(tol=tol, **options, **more),
-        lambda tol: module.Lasso(task.strength, tol=tol, **more, **gram),
+        lambda tol: linear_model.LassoCV(tol=tol, max_iter=100_000, **options),
+        lambda tol: linear_model.Lasso(task.strength, tol=tol, max_iter=100_000, precompute=gram),
     )
+    if peer == "celer":
+        import celer
+
+        makers = (
+            lambda tol: CelerCV(tol=tol, max_iter=1, precompute=False, **options),
+            lambda tol: celer.Lasso(task.strength, tol=tol),
+        )
     return _tuned(task, L1MAPRegressorCV(**options), {f"{peer} LassoCV": makers}, task)
 
 
@@ -111,19 +130,32 @@ def prediction(method: str, make_X: Callable[[], Any], n_classes: int) -> Race:
     return duel(calls[0], "scikit-learn", calls[1])
 
 
-def start_up(ours: str, bare: str) -> Race:
-    def run(code: str) -> None:
-        subprocess.run([sys.executable, "-c", code], check=True)
+_START = """
+import time
+start = time.perf_counter()
+import numba
+from sklearn.linear_model import LogisticRegression
+if {fit}:  # what numba loads before it can run anything
+    numba.core.registry.cpu_target.target_context.refresh()
+bare = time.perf_counter()
+from sklearn_hybrid import HybridLogisticRegression
+if {fit}:
+    from sklearn.datasets import load_breast_cancer
+    HybridLogisticRegression().fit(*load_breast_cancer(return_X_y=True))
+print(time.perf_counter() - start, bare - start)
+"""
 
-    run(ours)
-    return duel(partial(run, ours), "scikit-learn and numba", partial(run, bare))
 
+def start_up(fit: bool, cold: bool = False) -> Race:
+    """Time a new process, beside what it spends on scikit-learn and numba alone."""
+    command, runs = [sys.executable, "-c", _START.format(fit=fit)], []
+    with tempfile.TemporaryDirectory() as folder:
+        environment = os.environ | ({"NUMBA_CACHE_DIR": folder} if cold else {})
+        for _ in range(1 if cold else 3):
+            whole, bare = subprocess.check_output(command, env=environment).split()
+            runs.append(Race(float(whole), "scikit-learn and numba alone", float(bare)))
+    return min(runs)
 
-_FIT = "{}().fit([[0.0], [1.0], [2.0]], [0, 1, 1])"
-_OURS = "from sklearn_hybrid import HybridLogisticRegression"
-_BARE = "import numba; from sklearn.linear_model import LogisticRegression"
-# What numba itself loads before it can run anything from its cache.
-_NUMBA = "numba.core.registry.cpu_target.target_context.refresh()"
 
 SOLVERS: dict[str, Cell] = {
     f"{solver}: {case}": partial(named_solver, solver, case)
@@ -168,10 +200,7 @@ PREDICTION: dict[str, Cell] = {
 }
 
 START_UP: dict[str, Cell] = {
-    "import": partial(start_up, _OURS, _BARE),
-    "import and first fit": partial(
-        start_up,
-        f"{_OURS}; {_FIT.format('HybridLogisticRegression')}",
-        f"{_BARE}; {_NUMBA}; {_FIT.format('LogisticRegression')}",
-    ),
+    "import": partial(start_up, False),
+    "import and first fit": partial(start_up, True),
+    "import and first fit, compiling": partial(start_up, True, cold=True),
 }
