@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,7 +14,7 @@ import numpy as np
 from cases import GENERATED, REAL, lasso, logistic
 from generated import documents, gaussian
 from peers import scikit_learn, stochastic_peers
-from racing import PATIENCE, Race, duel, loosest, race
+from racing import Race, duel, loosest, race
 from scipy import sparse
 from sklearn import linear_model
 from sklearn.base import clone
@@ -25,6 +26,8 @@ from sklearn_hybrid import HybridLogisticRegressionCV, L1MAPRegressorCV
 
 Cell = Callable[[], Race]
 LIKE = {"lbfgs": ["lbfgs"], "newton": ["newton-cholesky", "newton-cg"]}
+# The seconds that one fit of a tuned peer may take.
+_LONGEST = 10.0
 FOLDS = KFold(5, shuffle=True, random_state=0)
 
 
@@ -44,12 +47,12 @@ def _tuned(task: Task, ours: Any, peers: dict[str, Any], hardest: Task) -> Race:
     """
     optimum = hardest.objective(hardest.fit(hardest.ours(tol=1e-11)))
     task.fit(ours)
-    found = []
+    found: list[tuple[float, str, Any]] = []
     for name, (make, plain) in peers.items():
         seconds, tol = loosest(
             lambda tol, plain=plain: hardest.fit(plain(tol)),
             lambda fitted: hardest.objective(fitted) / optimum - 1.0,
-            PATIENCE,
+            min((seconds for seconds, *_ in found), default=_LONGEST),
         )
         if np.isfinite(seconds):
             found.append((seconds, name, make(tol)))
@@ -93,7 +96,7 @@ def lasso_path(make_task: Callable[[], Task], peer: str) -> Race:
 
 
 def logistic_path(case: str) -> Race:
-    """Ten Cs from 1e-4 to 1e4; tolerances are those that C=1 needs."""
+    """Ten Cs from 1e-4 to 1e4."""
     task = {**REAL, **GENERATED}[case]()
 
     def make(solver: str, tol: float) -> Any:
@@ -102,13 +105,14 @@ def logistic_path(case: str) -> Race:
             l1_ratios=(0.0,), use_legacy_attributes=False,
         )  # fmt: skip
 
-    plain = scikit_learn(task)
-    peers = {name: (partial(make, name), plain[name]) for name in plain.keys() - {"liblinear"}}
-    return _tuned(task, HybridLogisticRegressionCV(cv=FOLDS), peers, task)
+    hardest = replace(task, strength=1e4)
+    plain = scikit_learn(hardest)
+    peers = {name: (partial(make, name), plain[name]) for name in plain if name != "liblinear"}
+    return _tuned(task, HybridLogisticRegressionCV(cv=FOLDS), peers, hardest)
 
 
 def grid_search(case: str) -> Race:
-    task = {**REAL, **GENERATED}[case]()
+    task = replace({**REAL, **GENERATED}[case](), strength=10.0)
 
     def search(model: Any) -> GridSearchCV:
         return GridSearchCV(model, {"C": [0.01, 0.1, 1.0, 10.0]}, cv=FOLDS)
@@ -134,14 +138,15 @@ _START = """
 import time
 start = time.perf_counter()
 import numba
+from sklearn.datasets import load_breast_cancer
 from sklearn.linear_model import LogisticRegression
+X, y = load_breast_cancer(return_X_y=True)
 if {fit}:  # what numba loads before it can run anything
     numba.core.registry.cpu_target.target_context.refresh()
 bare = time.perf_counter()
 from sklearn_hybrid import HybridLogisticRegression
 if {fit}:
-    from sklearn.datasets import load_breast_cancer
-    HybridLogisticRegression().fit(*load_breast_cancer(return_X_y=True))
+    HybridLogisticRegression().fit(X, y)
 print(time.perf_counter() - start, bare - start)
 """
 
