@@ -3,6 +3,7 @@ site_name: sklearn_hybrid
 site_dir: build/site
 strict: true
 theme: readthedocs
+exclude_docs: "*.py"
 validation:
   omitted_files: warn
   anchors: warn
@@ -26,8 +27,7 @@ plugins:
       handlers:
         python:
           options:
-            # Shared paragraphs are filled into the docstrings at import.
-            force_inspection: true
+            extensions: [docs/shared_paragraphs.py]
             docstring_style: numpy
             docstring_options:
               warnings: false
