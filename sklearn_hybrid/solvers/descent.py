@@ -89,7 +89,7 @@ class _Polish:
 
     def __init__(self, problem: Problem, tol: float) -> None:
         self.objective, self.accuracy = problem.objective, tol / 100.0
-        self._previous = math.inf
+        self._previous, self._renewals = math.inf, 0
 
     def needs_audit(self, point: Point, step: Step, auditor: Auditor) -> bool:
         """Tell whether to replace a model that is too rough to judge the parameters."""
@@ -115,5 +115,6 @@ class _Polish:
         # Towards an optimum at infinity, each Newton step gains a factor of e, for ever.
         if ratio < (0.25 if step.faithful and not self.objective.quadratic else 0.5):
             return False
-        self._previous = math.inf
-        return not (self.objective.quadratic and direction.recover())
+        # Progress has stopped. A better model may restart it, but rounding may be all that is left.
+        self._previous, self._renewals = math.inf, self._renewals + 1
+        return not (self.objective.quadratic and self._renewals <= 2 and direction.recover())

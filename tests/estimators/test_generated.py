@@ -18,8 +18,8 @@ CASES = int(os.environ.get("SKLEARN_HYBRID_CASES", "150"))
 
 # Problems on which a fit once fell short.
 HARD = {308, 531, 2571, 3465}
-# Problems whose optimum the solver cannot resolve in float64.
-BEYOND = {2212}
+# Problems that the solver cannot finish: beyond the digits of a Gram matrix, or partly separable.
+BEYOND = {2212, 5150}
 
 
 @pytest.mark.parametrize("seed", sorted(HARD.union(range(CASES)) - BEYOND))
@@ -41,3 +41,10 @@ def test_a_fit_that_falls_short_says_so(seed):
     model, X, y, weights = generate(seed, every_storage=False)
     with pytest.warns(ConvergenceWarning, match="did not converge"):
         model.fit(X, y, weights)
+
+
+@pytest.mark.parametrize("seed", [1635, 2343, 5190])
+def test_a_fit_ends_when_only_rounding_is_left(seed):
+    model, X, y, weights = generate(seed, every_storage=False)
+    assert model.fit(X, y, weights).n_iter_ < 50
+    assert Reference(model, X, y, weights).gap(model) <= 1e-6
