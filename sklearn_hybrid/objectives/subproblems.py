@@ -10,6 +10,9 @@ from ..kernels import quadratic, separable
 from ..kernels.compiler import Array
 from ..kernels.separable import Separable
 
+# A float64 Hessian that fails to factor with this much allowance has some other trouble.
+_MOST_NOISE = 1e-11
+
 
 class Minimum(NamedTuple):
     w: Array
@@ -42,8 +45,15 @@ class DenseSubproblem(Subproblem):
         self.H, self.noise = H, noise
 
     def minimize(self, terms: Separable, start: Array, g: Array, accuracy: float) -> Minimum:
-        w, slope = start.copy(), g.copy()
-        exact = quadratic.minimize(terms, self.H, w, slope, accuracy)
+        while True:
+            w, slope = start.copy(), g.copy()
+            exact = quadratic.minimize(terms, self.H, w, slope, accuracy)
+            if exact or accuracy or self.noise > _MOST_NOISE:
+                break
+            # A block failed to factor, so the rounding is worse than stated, as it is where sparse
+            # columns were centred after their products were summed.
+            self.noise *= 30.0
+            self.H.flat[:: len(w) + 1] *= 1.0 + 10.0 * self.noise
         change = 0.5 * float((g + slope) @ (w - start)) + separable.l1_change(terms.l1, start, w)
         return Minimum(w, -change, exact)
 

@@ -17,9 +17,9 @@ CASES = int(os.environ.get("SKLEARN_HYBRID_CASES", "150"))
 
 
 # Problems on which a fit once fell short.
-HARD = {308, 531, 2571, 3465}
-# Problems that the solver cannot finish: beyond the digits of a Gram matrix, or partly separable.
-BEYOND = {2212, 5150}
+HARD = {308, 531, 2212, 2571, 3026, 3465, 4319, 4664, 5150}
+# Problems whose objective at the optimum is lost in rounding.
+BEYOND = {7611}
 
 
 @pytest.mark.parametrize("seed", sorted(HARD.union(range(CASES)) - BEYOND))
