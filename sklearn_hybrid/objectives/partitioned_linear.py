@@ -256,7 +256,7 @@ class PartitionedLeastSquares(PartitionedLinear):
         super().__init__(design, make, penalty, null, design.n_lines)
         self.unpenalised = penalty.smooth and not penalty.l2[: self.n_coefs].all()
         self._exact: Any = None
-        # The Hessian is constant, so it is worth more: with it, the second pass ends the fit.
+        # The Hessian is constant, so it is worth more: with it, a pass or two end the fit.
         if self._extra(self.side, True) <= 10.0 * _RIDER_COST:
             self.ride(_Hessian(True))
         else:

@@ -133,11 +133,11 @@ def test_the_batch_grows_and_history_counts_the_reads(shuffled):
     assert passes < (5 if shuffled else 8)
 
 
-def test_ridge_reads_the_data_twice_and_gives_the_same_bits():
+def test_ridge_reads_the_data_once_and_gives_the_same_bits():
     X, y, _ = make_data()
     reads = []
     model = HybridLinearRegression(alpha=1.0).fit(counting(cut(X, 100), reads), y)
-    assert sum(reads) == 2 * len(y) + 4 * 100
+    assert sum(reads) == len(y) + 4 * 100
     assert_array_equal(model.coef_, clone(model).fit(counting(cut(X, 100), []), y).coef_)
 
 
