@@ -37,10 +37,13 @@ def test_the_default_fit_is_optimal(seed):
 
 
 @pytest.mark.parametrize("seed", sorted(BEYOND))
-def test_a_fit_that_falls_short_says_so(seed):
+def test_a_fit_warns_if_and_only_if_it_falls_short(seed):
+    # Which of the two happens depends on how the processor rounds.
     model, X, y, weights = generate(seed, every_storage=False)
-    with pytest.warns(ConvergenceWarning, match="did not converge"):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", ConvergenceWarning)
         model.fit(X, y, weights)
+    assert bool(caught) == (Reference(model, X, y, weights).gap(model) > 1e-6)
 
 
 @pytest.mark.parametrize("seed", [1635, 2343, 5190])
