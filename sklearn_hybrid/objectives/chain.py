@@ -17,12 +17,12 @@ from ..kernels.compiler import Array, frozen
 from ..kernels.lanes import aligned_zeros
 from ..kernels.threads import part_count, run_parts, run_slices
 from ..sequences.encoded import EncodedSequences
-from .base import Batch, Objective
+from .base import Batch
 from .chain_layout import lay_out
 from .chain_metric import DenseColumns, WhiteningMetric, temper
 from .chain_model import limit_tables
 from .chain_weights import Pattern
-from .lower_bound import LowerBound
+from .lower_bound import PlaneBounded
 from .metrics import Metric
 from .penalties import Penalty
 
@@ -38,7 +38,7 @@ RENEWAL = 30.0
 FIRST_SHARE, _FIRST_SEQUENCES, _FIRST_SECONDS = 1 / 27, 16, 1e-4
 
 
-class ChainObjective(Objective):
+class ChainObjective(PlaneBounded):
     """``Σ s·nll + c1·|w|₁ + c2·|w|²`` over sequences, with unknown labels (-1) summed out."""
 
     renewal = RENEWAL
@@ -79,7 +79,6 @@ class ChainObjective(Objective):
             self.first_batch = len(X)
         self.l1, self.l2 = float(c1), 2.0 * c2
         self.sizes = layout.units**-0.5
-        self._bound: LowerBound | None = None
         self.table = aligned_zeros(*layout.shape)
         self.sums = aligned_zeros(n_parts, *layout.shape)
         self.workspaces = [make_workspace(BLOCK_TOKENS, width) for _ in range(n_parts)]
@@ -122,19 +121,11 @@ class ChainObjective(Objective):
 
     def loss_gradient(self, w: Array, batch: Batch) -> tuple[float, Array]:
         loss, gradient = self._sum(w, batch, curvature=False)
-        if batch is None and self._bound is not None:
-            self._bound.add(w, loss, gradient)
+        self.add_plane(w, batch, loss, gradient)
         return loss, gradient
 
     def share(self, batch: Batch) -> float:
         return 1.0 if batch is None else float(self.tokens[batch].sum() / self.tokens.sum())
-
-    def gap_bound(self, w: Array, value: float, gradient: Array) -> float:
-        if self._bound is not None:
-            return max(value - self._bound.value, 1e-14 * value)
-        if self.convex and self.l2:
-            self._bound = LowerBound(self.n_params, self.l1, self.l2)
-        return super().gap_bound(w, value, gradient)
 
     def diagonal(self, w: Array, batch: Batch) -> Array:
         """Return the diagonal curvatures of the loss summed over `batch`."""

@@ -1,5 +1,6 @@
 """The logistic loss. More than two classes add their curvature in `multinomial`."""
 
+from abc import abstractmethod
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from ..kernels.compiler import Array
 from ..kernels.losses import LogisticLoss, SoftmaxLoss
 from ..kernels.probabilities import row_variances
 from ..kernels.threads import part_count, run_slices
-from .base import Batch
+from .base import Batch, Objective
 from .design import Design, listed
 from .linear import LinearObjective
 from .penalties import Penalty
@@ -24,14 +25,6 @@ def null_model(totals: Array) -> tuple[float, Array]:
     return -float(totals @ np.log(shares)), np.diff(logs) if len(logs) == 2 else logs - logs.mean()
 
 
-def centred_classes(w: Array, width: int, penalty: Penalty) -> Array:
-    """Return the parameters with the same loss and the least smooth penalty."""
-    if width == 1 or not penalty.smooth:
-        return w
-    table = w.reshape(-1, width)
-    return (table - table.mean(axis=1, keepdims=True)).ravel()
-
-
 def costless_part(objective: Any, w: Array, value: float) -> Array | None:
     """Return the part of `w` that may grow at no cost, if it could separate the classes."""
     penalty, n_coefs = objective.penalty, objective.n_coefs
@@ -42,10 +35,41 @@ def costless_part(objective: Any, w: Array, value: float) -> Array | None:
     return None if not free[:n_coefs].any() else w if free.all() else w * free
 
 
-class LogisticObjective(LinearObjective):
-    """Labels count from zero; `totals` has each class's weight."""
+class ClassObjective(Objective):
+    """What the logistic loss adds to a linear objective, wherever its rows are."""
 
     saturates = True
+    design: Any
+    width: int
+    n_coefs: int
+    _null_intercepts: Array
+
+    @abstractmethod
+    def is_separated(self, w: Array, value: float) -> bool: ...
+
+    def start(self) -> Array:
+        """Return the parameters of the intercept-only model."""
+        w = np.zeros(self.n_params)
+        if self.design.intercept:
+            w[self.n_coefs :] = self._null_intercepts
+        return w
+
+    def centred(self, w: Array) -> Array:
+        """Return the parameters with the same loss and the least smooth penalty."""
+        if self.width == 1 or not self.penalty.smooth:
+            return w
+        table = w.reshape(-1, self.width)
+        return (table - table.mean(axis=1, keepdims=True)).ravel()
+
+    def gap_bound(self, w: Array, value: float, gradient: Array) -> float:
+        if value < SEPARATED_LOSS * self.null_value and self.is_separated(w, value):
+            return 0.0
+        return super().gap_bound(w, value, gradient)
+
+
+class LogisticObjective(ClassObjective, LinearObjective):
+    """Labels count from zero; `totals` has each class's weight."""
+
     _separable_under: Penalty | None = None
 
     def __init__(
@@ -61,16 +85,6 @@ class LogisticObjective(LinearObjective):
         self.labels = labels
         self._curvature = np.empty(design.n_rows)
         self._curvature_at: tuple[Array, Batch] | None = None
-
-    def start(self) -> Array:
-        """Return the parameters of the intercept-only model."""
-        w = np.zeros(self.n_params)
-        if self.design.intercept:
-            w[self.n_coefs :] = self._null_intercepts
-        return w
-
-    def centred(self, w: Array) -> Array:
-        return centred_classes(w, self.width, self.penalty)
 
     def row_curvature(self, w: Array, batch: Batch) -> Array:
         known, out = self._curvature_at, self._curvature
@@ -98,8 +112,3 @@ class LogisticObjective(LinearObjective):
         if np.abs(residuals[self.weights > 0.0]).max() < 0.5:
             self._separable_under = penalty
         return self._separable_under is penalty
-
-    def gap_bound(self, w: Array, value: float, gradient: Array) -> float:
-        if value < SEPARATED_LOSS * self.null_value and self.is_separated(w, value):
-            return 0.0
-        return super().gap_bound(w, value, gradient)

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..kernels import planes
 from ..kernels.compiler import Array
+from .base import Batch, Objective
 
 
 class LowerBound:
@@ -35,3 +36,23 @@ class LowerBound:
             squares = planes.mix(gradient, self._slopes, share, self.l1)
             self._height = height + share * (self._height - height)
             self.value = max(self.value, self._height - squares / (2.0 * self.l2))
+
+
+class PlaneBounded(Objective):
+    """Has one `l1` and one `l2` for all parameters; keeps a `LowerBound` once asked for a gap."""
+
+    l1: float
+    l2: float
+    _bound: LowerBound | None = None
+
+    def add_plane(self, w: Array, batch: Batch, loss: float, gradient: Array) -> None:
+        """Take note of a result of `loss_gradient`."""
+        if batch is None and self._bound is not None:
+            self._bound.add(w, loss, gradient)
+
+    def gap_bound(self, w: Array, value: float, gradient: Array) -> float:
+        if self._bound is not None:
+            return max(value - self._bound.value, 1e-14 * value)
+        if self.convex and self.l2:
+            self._bound = LowerBound(self.n_params, self.l1, self.l2)
+        return super().gap_bound(w, value, gradient)

@@ -11,7 +11,7 @@ from .base import Batch
 from .chain import FIRST_SHARE, RENEWAL, ChainObjective
 from .chain_metric import temper
 from .chain_weights import Pattern
-from .lower_bound import LowerBound
+from .lower_bound import PlaneBounded
 from .partitioned import PartitionedObjective
 from .partitions import Partitions, Terms
 from .penalties import Penalty
@@ -79,7 +79,7 @@ def _diagonal(part: ChainPart, w: Array) -> Array:
     return part.spread(part.objective.diagonal(w[part.places], None))
 
 
-class PartitionedChain(PartitionedObjective):
+class PartitionedChain(PlaneBounded, PartitionedObjective):
     """Each partition is a `ChainPart`, or None if nothing in it counts."""
 
     renewal = RENEWAL
@@ -93,20 +93,11 @@ class PartitionedChain(PartitionedObjective):
         super().__init__(parts, _held, tokens, penalty, found["null"])
         self.convex, self._weight = not found["not convex"], np.divide(*found["weight"])
         self.start_with(FIRST_SHARE * self.n_examples)
-        self._bound: LowerBound | None = None
 
     def loss_gradient(self, w: Array, batch: Batch) -> tuple[float, Array]:
         loss, gradient = super().loss_gradient(w, batch)
-        if batch is None and self._bound is not None:
-            self._bound.add(w, loss, gradient)
+        self.add_plane(w, batch, loss, gradient)
         return loss, gradient
-
-    def gap_bound(self, w: Array, value: float, gradient: Array) -> float:
-        if self._bound is not None:
-            return max(value - self._bound.value, 1e-14 * value)
-        if self.convex and self.l2:
-            self._bound = LowerBound(self.n_params, self.l1, self.l2)
-        return super().gap_bound(w, value, gradient)
 
     def scaling(self, w: Array, batch: Batch) -> Array:
         diagonal = self.sums([_diagonal], w, batch)[0] / self.share(batch)

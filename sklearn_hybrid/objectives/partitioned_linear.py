@@ -19,7 +19,7 @@ from .linear import (
     factor_seconds,
 )
 from .linear_summaries import factor_hessian, linear_gap, scaled_error
-from .logistic import SEPARATED_LOSS, centred_classes, costless_part, null_model
+from .logistic import ClassObjective, costless_part, null_model
 from .metrics import CholeskyMetric, Metric
 from .multinomial import CentredDiagonal
 from .partitioned import PartitionedObjective
@@ -295,10 +295,9 @@ class PartitionedLeastSquares(PartitionedLinear):
         return shortest(self._exact, w.reshape(-1, self.width), self.design.n_features)
 
 
-class PartitionedLogistic(PartitionedLinear):
+class PartitionedLogistic(ClassObjective, PartitionedLinear):
     """Stands in for the logistic objectives. `table` has each partition's weight of each class."""
 
-    saturates = True
     _separable = False
 
     def __init__(
@@ -320,15 +319,6 @@ class PartitionedLogistic(PartitionedLinear):
     def sampling_noise(self, value: float, batch: Array) -> float:
         error = self.n_params / self._rows[batch].sum() + self._between / len(batch)
         return abs(value) * min(error, 0.03) * (1.0 - self.share(batch))
-
-    def start(self) -> Array:
-        w = np.zeros(self.n_params)
-        if self.design.intercept:
-            w[self.n_coefs :] = self._null_intercepts
-        return w
-
-    def centred(self, w: Array) -> Array:
-        return centred_classes(w, self.width, self.penalty)
 
     def loss_gradient(self, w: Array, batch: Batch) -> tuple[float, Array]:
         self.ride(_intercept_curvature)
@@ -367,8 +357,3 @@ class PartitionedLogistic(PartitionedLinear):
         if not self._separable and (direction := costless_part(self, w, value)) is not None:
             self._separable = not self.summary(_overlaps, direction, None)
         return self._separable
-
-    def gap_bound(self, w: Array, value: float, gradient: Array) -> float:
-        if value < SEPARATED_LOSS * self.null_value and self.is_separated(w, value):
-            return 0.0
-        return super().gap_bound(w, value, gradient)
