@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
+from sklearn.callback import FitCallback
 from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_hybrid import LatticeCRF
@@ -31,16 +32,11 @@ def clean_image() -> Array:
     return ((np.abs(down - across) > 3) | (down > 11)).astype(int)
 
 
-class StopAfter:
+class StopAfter(FitCallback):
     """A scikit-learn callback that ends a fit after a number of iterations."""
 
     def __init__(self, iterations: int) -> None:
         self.left = iterations
-
-    def setup(self, estimator: LatticeCRF, context: Any) -> None:
-        pass
-
-    teardown = on_fit_task_begin = setup
 
     def on_fit_task_end(self, estimator: LatticeCRF, context: Any) -> bool:
         self.left -= 1

@@ -25,6 +25,7 @@ import pandas as pd
 from distributed import Client, LocalCluster, wait
 from harness import best_time, machine, show_seconds
 from scipy import sparse
+from sklearn.callback import FitCallback
 from sklearn.linear_model import SGDClassifier, SGDRegressor
 
 from sklearn_hybrid import HybridLinearRegression, HybridLogisticRegression, L1MAPRegressor
@@ -127,17 +128,11 @@ def rounds(client: Client, load: Any) -> None:
         )
 
 
-class Recorder:
+class Recorder(FitCallback):
     """A callback that keeps the model of each iteration."""
 
     def __init__(self) -> None:
         self.models: list[Any] = []
-
-    def setup(self, estimator: Any, context: Any) -> None: ...
-
-    def teardown(self, estimator: Any, context: Any) -> None: ...
-
-    def on_fit_task_begin(self, estimator: Any, context: Any) -> None: ...
 
     def on_fit_task_end(self, estimator: Any, context: Any, *, fitted_estimator: Any) -> None:
         if context.task_name == "iteration":

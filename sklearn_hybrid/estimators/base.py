@@ -35,7 +35,7 @@ _SOLVERS: dict[str, type[Solver]] = {
 }
 # The replaced classes' other solvers all seek the same optimum, so they get the default.
 _FOREIGN_SOLVERS = {
-    *("liblinear", "newton-cg", "newton-cholesky", "sag", "saga"),
+    *("liblinear", "newton-cd", "newton-cd-gram", "newton-cg", "newton-cholesky", "sag", "saga"),
     *("auto", "svd", "cholesky", "lsqr", "sparse_cg"),
 }
 

@@ -178,6 +178,7 @@ class LinearModel(SolverEstimator):
     def _earlier(self, width: int, n_features: int) -> tuple[Array, Array] | None:
         """Return the coefficients to start from, if `warm_start` is on and they fit."""
         if self.warm_start and hasattr(self, "coef_"):
+            self.__dict__.setdefault("intercept_", 0.0)  # a script may set the coefficients alone
             coef, intercept = self._coefficients()
             if coef.shape == (width, n_features):
                 return coef, intercept

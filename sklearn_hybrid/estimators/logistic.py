@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils._param_validation import Interval
 
 from ..solvers.base import Solver
-from .base import FRACTION, fit_method
+from .base import FRACTION, NON_NEGATIVE, fit_method
 from .classifier import LinearClassifier
 from .shared_docs import with_shared_docs
 from .streaming import StreamingClassifier
@@ -26,6 +26,8 @@ class HybridLogisticRegression(StreamingClassifier):
         "l2" and "l1" overrule `l1_ratio`, and None overrules `C`.
     C : float, default=1.0
         Inverse strength of the penalty; ``np.inf`` for none.
+    alpha : float, default=None
+        The strength ``1 / C``, as scikit-learn spells it from 1.10 on. Give it or `C`, not both.
     l1_ratio : float, default=0.0
         The L1 share r of the penalty.
     class_weight : dict or "balanced", default=None
@@ -56,14 +58,18 @@ class HybridLogisticRegression(StreamingClassifier):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **LinearClassifier._parameter_constraints,
         "C": [Interval(Real, 0, None, closed="right")],
+        "alpha": [NON_NEGATIVE, None],
         "l1_ratio": [FRACTION, None],
     }
+    C: float
+    alpha: float | None = None
 
     def __init__(
         self,
         penalty: str | None = "auto",
         *,
         C: float = 1.0,
+        alpha: float | None = None,
         l1_ratio: float | None = 0.0,
         class_weight: Any = None,
         fit_intercept: bool = True,
@@ -85,6 +91,13 @@ class HybridLogisticRegression(StreamingClassifier):
     def _is_pure_l1(self) -> bool:
         return isinstance(self.l1_ratio, Real) and self.l1_ratio == 1
 
+    def _inverse_strength(self) -> float:
+        if self.alpha is not None and self.C != 1.0:
+            raise ValueError("Give either C or alpha, which is 1 / C, not both.")
+        if self.penalty is None or self.alpha == 0.0:
+            return math.inf
+        return self.C if self.alpha is None else 1.0 / self.alpha
+
     @fit_method
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model.
@@ -104,7 +117,7 @@ class HybridLogisticRegression(StreamingClassifier):
         earlier, n_classes = None, len(self.classes_)
         if self.warm_start and (known is None or np.array_equal(known, self.classes_)):
             earlier = self._earlier(n_classes if n_classes > 2 else 1, data.design.n_features)
-        C = math.inf if self.penalty is None else self.C
+        C = self._inverse_strength()
         result, complaint = self._fit_at(data, C, self._l1_ratio(self.l1_ratio), earlier)
         self.n_iter_ = np.array([result.n_iter], np.int32)
         self._report([result], complaint)

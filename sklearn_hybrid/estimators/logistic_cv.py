@@ -27,6 +27,8 @@ class HybridLogisticRegressionCV(LinearClassifier, PathModel):
     ----------
     Cs : int or array-like, default=10
         The inverse strengths to try, or how many, spaced geometrically from 1e-4 to 1e4.
+    alphas : int or array-like, default=None
+        The strengths ``1 / Cs``, as scikit-learn spells them from 1.10 on. Give them or `Cs`.
     l1_ratios : array-like, default=(0.0,)
         The L1 shares to try.
     penalty : {"auto", "l2", "l1", "elasticnet"}, default="auto"
@@ -48,9 +50,9 @@ class HybridLogisticRegressionCV(LinearClassifier, PathModel):
 
     Attributes
     ----------
-    C_, l1_ratio_ : float
+    C_, alpha_, l1_ratio_ : float
         The chosen penalty.
-    Cs_ : ndarray of shape (n_cs,)
+    Cs_, alphas_ : ndarray of shape (n_cs,)
     l1_ratios_ : ndarray of shape (n_l1_ratios,)
     scores_, n_iter_ : ndarray of shape (n_folds, n_l1_ratios, n_cs)
     coefs_paths_ : ndarray of shape (n_folds, n_l1_ratios, n_cs, n_rows_of_coef, n_dof)
@@ -73,11 +75,13 @@ class HybridLogisticRegressionCV(LinearClassifier, PathModel):
         **PathModel._parameter_constraints,
         "penalty": [StrOptions({"auto", "l2", "l1", "elasticnet", "deprecated"})],
         "Cs": [Interval(Integral, 1, None, closed="left"), "array-like"],
+        "alphas": [Interval(Integral, 1, None, closed="left"), "array-like", None],
         "l1_ratios": ["array-like", None],
         "refit": ["boolean"],
         "use_legacy_attributes": [Options(bool, {False})],
     }
     Cs: Any
+    alphas: Any = None
     l1_ratios: Any
     refit: bool
 
@@ -85,6 +89,7 @@ class HybridLogisticRegressionCV(LinearClassifier, PathModel):
         self,
         *,
         Cs: Any = 10,
+        alphas: Any = None,
         l1_ratios: Any = (0.0,),
         penalty: str = "auto",
         cv: Any = None,
@@ -107,6 +112,16 @@ class HybridLogisticRegressionCV(LinearClassifier, PathModel):
         use_legacy_attributes: bool = False,
     ) -> None:
         self._store(locals())
+
+    @property
+    def alpha_(self) -> float:
+        """The chosen strength, ``1 / C_``."""
+        return 1.0 / self.C_
+
+    @property
+    def alphas_(self) -> Array:
+        """The strengths that were tried, ``1 / Cs_``."""
+        return 1.0 / self.Cs_
 
     def _is_pure_l1(self) -> bool:
         return getattr(self, "l1_ratio_", None) == 1.0
@@ -161,8 +176,16 @@ class HybridLogisticRegressionCV(LinearClassifier, PathModel):
         return self
 
     def _set_grids(self) -> None:
-        given = np.logspace(-4, 4, int(self.Cs)) if isinstance(self.Cs, Integral) else self.Cs
-        self.Cs_ = as_grid("Cs", given, np.finfo(float).tiny, np.inf)
+        if self.alphas is not None and not (isinstance(self.Cs, Integral) and self.Cs == 10):
+            raise ValueError("Give either Cs or alphas, which are 1 / Cs, not both.")
+        given = self.Cs if self.alphas is None else self.alphas
+        if isinstance(given, Integral):
+            self.Cs_ = np.logspace(-4, 4, int(given))
+        elif self.alphas is None:
+            self.Cs_ = as_grid("Cs", given, np.finfo(float).tiny, np.inf)
+        else:
+            with np.errstate(divide="ignore"):
+                self.Cs_ = 1.0 / as_grid("alphas", given, 0.0, np.finfo(float).max)
         ratios = [None] if self.l1_ratios is None else as_grid("l1_ratios", self.l1_ratios, 0, 1)
         named = vars(self)["penalty"] in ("l1", "l2")
         self.l1_ratios_ = np.array([self._l1_ratio(r) for r in ratios[: 1 if named else None]])
@@ -184,7 +207,7 @@ class HybridLogisticRegressionCV(LinearClassifier, PathModel):
             out[:] = np.column_stack(problem.with_absent(*only))
             return
         objective = problem.objective(1.0, ratio)
-        for places, W, counts in self._path(objective, 1.0 / self.Cs_, objective.start(), runs):
+        for places, W, counts in self._path(objective, self.alphas_, objective.start(), runs):
             n_iter[places] = counts
             for place, w in zip(places, W, strict=True):
                 out[place] = np.column_stack(problem.coefficients(objective.centred(w)))
@@ -197,6 +220,9 @@ class HybridLogisticRegressionCV(LinearClassifier, PathModel):
         cs, ratios = np.divmod(np.nanargmax(scores, axis=1), len(self.l1_ratios_))
         count = 1 if self.refit else None
         self.C_ = float(self.Cs_[cs[:count]].mean())
+        if self.alphas is not None and not self.refit:
+            alpha = float(self.alphas_[cs].mean())
+            self.C_ = 1.0 / alpha if alpha else math.inf
         self.l1_ratio_ = float(self.l1_ratios_[ratios[:count]].mean())
         models = paths[np.arange(len(paths)), ratios, cs]
         mean = models[..., :-1].mean(axis=0), _mean_intercepts(models[..., -1])

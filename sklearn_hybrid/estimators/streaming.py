@@ -121,8 +121,11 @@ class StreamingRegressor(_Streaming, LinearRegressor):
 
 
 class StreamingClassifier(_Streaming, LinearClassifier):
-    C: float
     l1_ratio: float | None
+
+    def _inverse_strength(self) -> float:
+        """Return C, however it was spelled."""
+        raise NotImplementedError
 
     def _number_labels(self, y: Any, classes: Any, n_rows: int) -> Array:
         """Set or check `classes_`, and return each label's place in it."""
@@ -177,7 +180,7 @@ class StreamingClassifier(_Streaming, LinearClassifier):
             loss = LogisticLoss(2.0 * labels - 1.0, weights)
         curvature = 0.25 if width == 1 else 0.5
         chunk = Chunk(design, loss, bool(self.fit_intercept), curvature, _BOOST_LOGISTIC)
-        C, ratio = math.inf if self.penalty is None else self.C, self._l1_ratio(self.l1_ratio)
+        C, ratio = self._inverse_strength(), self._l1_ratio(self.l1_ratio)
         self.coef_, self.intercept_ = self._learn(
             chunk, np.full(width, (1.0 - ratio) / C), ratio / C, False, 0.0, np.zeros(width)
         )

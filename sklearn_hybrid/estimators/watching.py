@@ -11,8 +11,10 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from sklearn import get_config
 from sklearn.callback import CallbackSupportMixin
 from sklearn.callback._callback_support import callback_management_context
+from sklearn.utils.metadata_routing import process_routing
 
 from ..kernels.compiler import Array
 from ..solvers.base import Progress
@@ -55,17 +57,19 @@ class Bar:
 class _Watch:
     """The bar and the callbacks of one call of `fit`."""
 
-    def __init__(self, estimator: "Watchable", arguments: dict[str, Any]) -> None:
+    def __init__(
+        self, estimator: "Watchable", arguments: dict[str, Any], routed: dict[str, Any]
+    ) -> None:
         self.bar: Bar | None = None
         self.context: Any = None
         self._lock = threading.Lock()
         weights = arguments.get("sample_weight")
-        self.data = {
-            "estimator": estimator,
-            "X": arguments.get("X"),
-            "y": arguments.get("y"),
-            "metadata": None if weights is None else {"sample_weight": weights},
-        }
+        begin = end = None if weights is None else {"sample_weight": weights}
+        if estimator._routes_to_callbacks():
+            found = process_routing(estimator, "fit", **(begin or {}), **routed).callback
+            begin, end = found.on_fit_task_begin, found.on_fit_task_end
+        data = {"estimator": estimator, "X": arguments.get("X"), "y": arguments.get("y")}
+        self.at_begin, self.at_end = data | {"metadata": begin}, data | {"metadata": end}
 
     def observe(self, progress: Progress, unit: float, attributes: Attributes | None) -> bool:
         if self.bar is not None:
@@ -75,9 +79,9 @@ class _Watch:
         # A solver knows that there is another iteration only when it has made it.
         with self._lock:
             task = self.context.subcontext(task_name="iteration")
-            task.call_on_fit_task_begin(**self.data)
+            task.call_on_fit_task_begin(**self.at_begin)
             return task.call_on_fit_task_end(
-                **self.data, reconstruction_attributes=lambda: attributes(progress.w)
+                **self.at_end, reconstruction_attributes=lambda: attributes(progress.w)
             )
 
 
@@ -86,26 +90,37 @@ class Watchable(CallbackSupportMixin):
 
     verbose: int
 
-    def _watching(self, fit: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-        """Return the context in which ``fit(self, *args, **kwargs)`` runs."""
+    def _routes_to_callbacks(self) -> bool:
+        """Tell whether callbacks request their metadata, as they can from scikit-learn 1.10 on."""
+        enabled = get_config()["enable_metadata_routing"]
+        return enabled and "_skl_callbacks" in vars(self) and hasattr(self, "_add_callback_routing")
+
+    def _watching(self, fit: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+        """Return the context in which ``fit(self, *args, **kwargs)`` runs.
+
+        Takes out of `kwargs` what is meant for the callbacks alone.
+        """
         if not (self.verbose or "_skl_callbacks" in vars(self)) or id(self) in _WATCHES:
             return contextlib.nullcontext()
-        return self._watched(inspect.signature(fit).bind(self, *args, **kwargs).arguments)
+        signature, routed = inspect.signature(fit), {}
+        if self._routes_to_callbacks():
+            routed = {name: kwargs.pop(name) for name in kwargs.keys() - signature.parameters}
+        return self._watched(signature.bind(self, *args, **kwargs).arguments, routed)
 
     @contextlib.contextmanager
-    def _watched(self, arguments: dict[str, Any]) -> Iterator[None]:
+    def _watched(self, arguments: dict[str, Any], routed: dict[str, Any]) -> Iterator[None]:
         with contextlib.ExitStack() as stack:
-            watch = _WATCHES[id(self)] = _Watch(self, arguments)
+            watch = _WATCHES[id(self)] = _Watch(self, arguments, routed)
             stack.callback(_WATCHES.pop, id(self))
             if self.verbose:
                 watch.bar = stack.enter_context(contextlib.closing(Bar(type(self).__name__)))
             if "_skl_callbacks" in vars(self):
                 stack.enter_context(callback_management_context(self))
                 watch.context = self._init_callback_context(max_subtasks=None)
-                watch.context.call_on_fit_task_begin(**watch.data)
+                watch.context.call_on_fit_task_begin(**watch.at_begin)
             yield
             if watch.context is not None:
-                watch.context.call_on_fit_task_end(**watch.data, reconstruction_attributes={})
+                watch.context.call_on_fit_task_end(**watch.at_end, reconstruction_attributes={})
 
     def _observer(self, unit: float, attributes: Attributes | None) -> Observer | None:
         """Return what a solver should tell of its iterations, if anybody is watching.

@@ -134,7 +134,7 @@ def _require_unpenalised(model: Any) -> None:
     if isinstance(model, HybridLinearRegression):
         penalised, remedy = bool(np.any(model.alpha)), "alpha=0"
     elif isinstance(model, HybridLogisticRegression):
-        penalised, remedy = model.penalty is not None and math.isfinite(model.C), "C=np.inf"
+        penalised, remedy = math.isfinite(model._inverse_strength()), "C=np.inf"
     else:
         raise TypeError(
             "standard_errors needs an unpenalised HybridLinearRegression or "

@@ -24,6 +24,7 @@ from sklearn_hybrid import (
     L1MAPRegressorCV,
 )
 from tests.estimators.problems import draw, each_solver, each_storage, patchy
+from tests.estimators.versions import SINCE_1_10
 
 TIGHT = {"tol": 1e-12, "max_iter": 10**6}
 SPLITTERS = [None, KFold(4, shuffle=True, random_state=0), ShuffleSplit(3, random_state=0)]
@@ -107,7 +108,8 @@ def test_logistic_matches_scikit_learn(store, n_classes, scoring, refit):
     X, y = patchy(n_classes=n_classes)
     weights = np.random.default_rng(0).uniform(0.5, 2.0, len(y))
     options = {"Cs": [1.0, 0.01, 10.0], "refit": refit, "use_legacy_attributes": False}
-    options |= {"l1_ratios": (0.0,), "class_weight": "balanced"}
+    # From 1.10 on the peer also scores with the class weights; see the migration page.
+    options |= {"l1_ratios": (0.0,), "class_weight": None if SINCE_1_10 else "balanced"}
     ours = HybridLogisticRegressionCV(
         scoring=None if scoring == "accuracy" else scoring, tol=1e-12, **options
     ).fit(store(X), y, weights)
@@ -184,3 +186,16 @@ def test_bad_parameters_name_the_cause(model, message):
     X, _, c = draw()
     with pytest.raises(ValueError, match=message):
         model.fit(sparse.csr_array(X), c)
+
+
+def test_logistic_alphas_are_the_inverses_of_Cs():
+    X, y = patchy(n_classes=2)
+    by_alphas = HybridLogisticRegressionCV(alphas=[100.0, 1.0, 0.25]).fit(X, y)
+    by_Cs = HybridLogisticRegressionCV(Cs=[0.01, 1.0, 4.0]).fit(X, y)
+    assert_allclose(by_alphas.coef_, by_Cs.coef_)
+    assert_allclose(by_Cs.alphas_, [100.0, 1.0, 0.25])
+    averaged = by_alphas.set_params(refit=False).fit(X, y)
+    best = averaged.alphas_[averaged.scores_[:, 0].argmax(axis=1)]
+    assert averaged.alpha_ == pytest.approx(best.mean())
+    with pytest.raises(ValueError, match="either Cs or alphas"):
+        by_Cs.set_params(alphas=3).fit(X, y)

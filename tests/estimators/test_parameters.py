@@ -161,3 +161,20 @@ def test_dual_gap_bounds_the_true_gap(solver, tol):
     reference = Reference(model, X, y)
     value = reference.value(reference.parameters(model))
     assert value - reference.value(reference.solve()) <= model.dual_gap_ <= tol * value
+
+
+@pytest.mark.parametrize(("alpha", "C"), [(4.0, 0.25), (0.0, np.inf)])
+def test_logistic_alpha_is_the_inverse_of_C(alpha, C):
+    X, y = patchy(n_classes=2)
+    by_alpha, by_C = HybridLogisticRegression(alpha=alpha), HybridLogisticRegression(C=C)
+    assert_array_equal(by_alpha.fit(X, y).coef_, by_C.fit(X, y).coef_)
+    assert_array_equal(by_alpha.partial_fit(X, y).coef_, by_C.partial_fit(X, y).coef_)
+    with pytest.raises(ValueError, match="either C or alpha"):
+        HybridLogisticRegression(C=C, alpha=alpha).fit(X, y)
+
+
+def test_a_warm_start_may_set_the_coefficients_alone():
+    X, y = patchy()
+    model = L1MAPRegressor(0.05, warm_start=True)
+    model.coef_ = np.arange(X.shape[1])
+    assert_allclose(model.fit(X, y).coef_, Lasso(0.05, tol=1e-12).fit(X, y).coef_, atol=1e-6)

@@ -5,13 +5,15 @@ import sys
 
 import numpy as np
 import pytest
+from sklearn import config_context
 from sklearn.base import clone
-from sklearn.callback import ProgressBar, ScoringMonitor
+from sklearn.callback import FitCallback, ProgressBar
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import sklearn_hybrid as sh
+from tests.estimators.versions import SINCE_1_10, logged, scoring_monitor
 
 rng = np.random.default_rng(0)
 X = rng.standard_normal((200, 6)) + rng.standard_normal((200, 1))
@@ -33,7 +35,7 @@ def case(request):
     return clone(model), X, y
 
 
-class Recorder:
+class Recorder(FitCallback):
     """Keeps the model of every iteration, and asks to stop after `limit` of them."""
 
     def __init__(self, limit=np.inf):
@@ -68,9 +70,9 @@ def test_watching_changes_nothing_and_leaves_nothing(case):
 
 def test_scoring_monitor_sees_usable_models(case):
     model, X, y = case
-    monitor = ScoringMonitor(scoring={"score": lambda model, X, y: model.score(X, y)})
+    monitor = scoring_monitor({"score": lambda model, X, y: model.score(X, y)})
     model.set_params(solver="lbfgs").set_callbacks(monitor).fit(X, y)
-    fit, *iterations = (row["score"] for row in monitor.get_logs().data)
+    fit, *iterations = (row["score"] for row in logged(monitor))
     assert len(iterations) >= len(model.history_["objective"]) > 1
     assert fit == model.score(X, y) == pytest.approx(iterations[-1])
 
@@ -96,9 +98,28 @@ def test_each_iteration_has_its_own_model(solver):
 
 
 def test_sample_weight_reaches_the_scorer():
-    monitor, weights = ScoringMonitor(scoring="r2"), np.arange(200.0)
+    monitor, weights = scoring_monitor("r2"), np.arange(200.0)
     model = sh.L1MAPRegressor(alpha=0.1).set_callbacks(monitor).fit(X, Y[:, 0], weights)
-    assert monitor.get_logs().data[0]["r2"] == pytest.approx(model.score(X, Y[:, 0], weights))
+    assert logged(monitor)[0]["r2"] == pytest.approx(model.score(X, Y[:, 0], weights))
+
+
+@pytest.mark.skipif(not SINCE_1_10, reason="needs scikit-learn 1.10")
+def test_requested_metadata_reaches_a_callback():
+    class Validating(FitCallback):
+        def on_fit_task_end(self, estimator, context, *, X_val=None):
+            seen.append(X_val)
+
+    seen, weights = [], np.arange(200.0)
+    with config_context(enable_metadata_routing=True):
+        callback = Validating().set_on_fit_task_end_request(X_val=True)
+        model = sh.L1MAPRegressor(alpha=0.1).set_callbacks(callback)
+        model.fit(X, Y[:, 0], sample_weight=weights, X_val=Y)
+        with pytest.raises(TypeError, match="X_other"):
+            model.fit(X, Y[:, 0], X_other=Y)
+    assert len(seen) > 1 and all(given is Y for given in seen)
+    np.testing.assert_array_equal(
+        model.coef_, sh.L1MAPRegressor(0.1).fit(X, Y[:, 0], weights).coef_
+    )
 
 
 def test_verbose_shows_the_documented_objective(case, capsys):
@@ -120,11 +141,11 @@ def test_progress_bar(case, capsys):
 
 
 def test_callbacks_inside_a_search(capsys):
-    monitor = ScoringMonitor(scoring="accuracy")
+    monitor = scoring_monitor("accuracy")
     steps = make_pipeline(StandardScaler(), sh.HybridLogisticRegression().set_callbacks(monitor))
     search = GridSearchCV(steps, {"hybridlogisticregression__C": [0.1, 1.0]}, cv=2)
     search.set_callbacks(ProgressBar(max_propagation_depth=None)).fit(X, LABELS)
-    rows = monitor.get_logs().data
+    rows = logged(monitor)
     assert len({row["parent_task_id_path"] for row in rows if row["task_name"] == "iteration"}) == 5
     assert "100%" in capsys.readouterr().out
 
