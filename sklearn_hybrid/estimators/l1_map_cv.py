@@ -9,6 +9,7 @@ from sklearn.utils import Tags, column_or_1d
 from sklearn.utils._param_validation import Interval
 
 from ..kernels.compiler import Array
+from ..objectives.grams import gram
 from ..objectives.least_squares import LeastSquares
 from ..solvers.base import Result, Solver
 from .base import FRACTION, fit_method
@@ -32,7 +33,7 @@ def _test_grams(data: RegressionData, folds: list[Fold]) -> list[Array] | None:
     if owner.min() < 0 or any((f.counts != (owner != k)).any() for k, f in enumerate(folds)):
         return None
     batches = (np.flatnonzero(owner == k) for k in range(len(folds)))
-    return [design.gram(data.weights[rows], rows, None, False) for rows in batches]
+    return [gram(design, data.weights[rows], rows, None, False) for rows in batches]
 
 
 @with_shared_docs
@@ -155,7 +156,7 @@ class L1MAPRegressorCV(SparseRegressor, PathModel):
         errors, scores = np.empty((2, *grids.shape, len(folds)))
         short: list[Result] = []
         for k, fold in enumerate(folds):
-            gram = None if grams is None else reduce(np.add, grams[:k] + grams[k + 1 :])
+            summed = None if grams is None else reduce(np.add, grams[:k] + grams[k + 1 :])
             scorer = None
             if self.scoring is not None:
                 rows = X if hasattr(self, "feature_names_in_") else data.design.X
@@ -163,7 +164,7 @@ class L1MAPRegressorCV(SparseRegressor, PathModel):
                 scorer = self._scorer(rows, y, weights, fold.test)
             for r, ratio in enumerate(ratios):
                 path = self._fold_path(
-                    data._replace(gram=gram), fold, ratio, grids[r], shift, short
+                    data._replace(gram=summed), fold, ratio, grids[r], shift, short
                 )
                 for places, coef, intercept in path:
                     errors[r, places, k] = _squared_errors(data, fold.test, coef, intercept)

@@ -3,30 +3,62 @@
 import math
 from typing import Any
 
-import llvmlite.binding
 import numpy as np
-from numba import types
-from numba.extending import get_cython_function_address
 
 from .compiler import Array, borrowing_kernel, helper, kernel
 from .rows import index
+from .tiles import SLACK, TILE_COLUMNS, TILE_LINES, add_product
 
-# SciPy's own wrapper would hold the GIL. A named symbol, unlike an address, can be cached on disk.
-llvmlite.binding.add_symbol(
-    "sklearn_hybrid_dpotrf", get_cython_function_address("scipy.linalg.cython_lapack", "dpotrf")
-)
-_dpotrf = types.ExternalFunction("sklearn_hybrid_dpotrf", types.void(*[types.uintp] * 5))
-_LOWER = np.array([ord("L")], np.uint8)
+# Lines that are finished before the rest is updated: enough to pay for a trip through it.
+_PANEL = 128
+
+
+@helper
+def _finish_line(R: Array, first: int, a: int, plus: Array, minus: Array) -> bool:
+    """Take the lines from `first` off line `a`, scale it, and copy it with both signs."""
+    low, high = index(a), index(len(R))
+    for k in range(first, a):
+        factor = R[k, a]
+        for b in range(low, high):
+            R[a, b] -= factor * R[k, b]
+    if not R[a, a] > 0.0:
+        return False
+    factor = 1.0 / math.sqrt(R[a, a])
+    for b in range(low, high):
+        value = factor * R[a, b]
+        R[a, b], plus[b], minus[b] = value, value, -value
+    return True
 
 
 @kernel
 def factor_in_place(R: Array) -> bool:
-    """Replace a matrix's upper triangle by its factor; false unless it is positive definite."""
-    numbers = np.empty(2, np.int32)
-    numbers[0] = len(R)
-    size = np.uintp(numbers.ctypes.data)
-    _dpotrf(np.uintp(_LOWER.ctypes.data), size, np.uintp(R.ctypes.data), size, size + np.uintp(4))
-    return numbers[1] == 0
+    """Replace a matrix's upper triangle by its factor; false unless it is positive definite.
+
+    With `tiles` this takes half the time of OpenBLAS's on processors with AVX-512.
+    """
+    size, flat = len(R), R.reshape(-1)
+    line = 8 * ((size + 7) // 8 | 1)
+    panel, strides = np.empty((2, min(size, _PANEL) * line + SLACK)), (1, line, line, size)
+    plus, minus = panel[0], panel[1]
+    for k in range(len(plus)):
+        plus[k] = 0.0
+    for top in range(0, size, _PANEL):
+        end = min(top + _PANEL, size)
+        for first in range(top, end, TILE_LINES):
+            shape = (min(TILE_LINES, end - first), first - top, size - first)
+            add_product(
+                minus[first:], plus[first:], flat[first * (size + 1) :], strides, shape, False
+            )
+            for a in range(first, first + shape[0]):
+                if not _finish_line(
+                    R, first, a, plus[(a - top) * line :], minus[(a - top) * line :]
+                ):
+                    return False
+        for j in range(end, size, TILE_COLUMNS):
+            width = min(TILE_COLUMNS, size - j)
+            shape = (j + width - end, end - top, width)
+            add_product(minus[end:], plus[j:], flat[end * size + j :], strides, shape, False)
+    return True
 
 
 @borrowing_kernel
@@ -82,6 +114,49 @@ def solve_scaled(R: Array, scale: Array, g: Array, column: int, out: Array) -> N
     solve_in_place(R, size, x)
     for a in range(size):
         out[a * width + column] = x[a] * scale[a]
+
+
+@helper
+def _substitute(R: Array, X: Array, minus: Array, a: int, others: Any, transposed: bool) -> None:
+    width = X.shape[1]
+    for b in others:
+        factor = R[b, a] if transposed else R[a, b]
+        for k in range(width):
+            X[a, k] -= factor * X[b, k]
+    factor = 1.0 / R[a, a]
+    for k in range(width):
+        X[a, k] *= factor
+        minus[index(a * width + k)] = -X[a, k]
+
+
+@kernel
+def solve_table(R: Array, X: Array) -> None:
+    """``X = (RᵀR)⁻¹ X``, for all columns at once."""
+    (size, width), flat, out = X.shape, R.reshape(-1), X.reshape(-1)
+    minus = np.empty(size * width + SLACK)
+    for k in range(len(minus)):
+        minus[k] = 0.0
+    for first in range(0, size, TILE_LINES):
+        last = min(first + TILE_LINES, size)
+        shape = (last - first, first, width)
+        add_product(
+            flat[first:], minus, out[first * width :], (1, size, width, width), shape, False
+        )
+        for a in range(first, last):
+            _substitute(R, X, minus, a, range(first, a), True)
+    for last in range(size, 0, -TILE_LINES):
+        first = max(last - TILE_LINES, 0)
+        strides, shape = (size, 1, width, width), (last - first, size - last, width)
+        add_product(
+            flat[first * size + last :],
+            minus[last * width :],
+            out[first * width :],
+            strides,
+            shape,
+            False,
+        )
+        for a in range(last - 1, first - 1, -1):
+            _substitute(R, X, minus, a, range(a + 1, last), False)
 
 
 @helper

@@ -30,6 +30,7 @@ _INLINED = {**_OPTIONS, "fastmath": _FAST, "forceinline": True, "_nrt": False}
 
 _FEATURES = llvmlite.binding.get_host_cpu_features()
 REGISTER_BYTES = 64 if _FEATURES.get("avx512f") else 32 if _FEATURES.get("avx") else 16
+HAS_PAUSE = bool(_FEATURES.get("sse2"))
 
 
 def _source_digest() -> str:

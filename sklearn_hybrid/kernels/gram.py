@@ -1,7 +1,7 @@
 """Weighted Gram matrices ``Σ_i h_i x_i x_iᵀ`` of chosen rows and columns.
 
-A column of ones comes last. Kernels add to the lower triangle of `out`. `h` has an entry for each
-position of `rows` (see `sweeps`).
+A column of ones follows them, and then any `targets`. Kernels add to the lower triangle of `out`.
+`h` has an entry for each position of `rows` (see `sweeps`).
 """
 
 import math
@@ -30,7 +30,9 @@ def _gather_rows(
     m, center, d = len(columns), X.center, len(X.center)
     lead = 1 + PREFETCH_ENTRIES // d
     for k in range(len(picked)):
-        i, root, ahead = picked[k], roots[k], picked[min(k + lead, len(picked) - 1)] * d
+        # Past the end of the block, the rows are taken to follow one another.
+        i, root = picked[k], roots[k]
+        ahead = (picked[k + lead] if k + lead < len(picked) else i + lead) * d
         if m == d:
             for j in range(0, d, LANES):
                 prefetch(X.values, ahead + j)
@@ -65,6 +67,7 @@ def dense_gram(
     first: int,
     last: int,
     columns: Array,
+    targets: Array,
     scale: Array,
     block: Array,
     line: int,
@@ -74,7 +77,8 @@ def dense_gram(
 
     `block` is a `tiles.operand` with lines of length `line`; it sets the precision. `out` is flat.
     """
-    size, block_rows = len(scale), (len(block) - SLACK) // line
+    m, size = len(columns), len(scale)
+    block_rows = (len(block) - SLACK) // line
     picked, roots = np.empty(block_rows, np.int64), np.empty(block_rows)
     while first < last:
         count = 0
@@ -86,7 +90,10 @@ def dense_gram(
             roots[k] = math.sqrt(roots[k])
         _gather(X, picked[:count], roots, columns, scale, block, line)
         for k in range(count):
-            block[index(k * line + size - 1)] = scale[size - 1] * roots[k]
+            block[index(k * line + m)] = scale[m] * roots[k]
+        for t in range(targets.shape[1]):
+            for k in range(count):
+                block[index(k * line + m + 1 + t)] = targets[index(picked[k]), t] * roots[k]
         add_product(block, block, out, (1, line, line, size), (size, count, size), True)
 
 
@@ -114,16 +121,14 @@ def sparse_gram(
 
 
 @kernel
-def mirror(parts: Array, both: bool, scale: Array, out: Array) -> None:
-    """Sum the parts' lower triangles, or `both`, into a symmetric `out`, and undo `scale`."""
-    size, tile = len(out), 16
-    for top in range(0, size, tile):
+def mirror(G: Array, both: bool, factors: Array) -> None:
+    """Make `G` symmetric from its lower triangle, or the sum of `both`; scale it on both sides."""
+    size, tile = index(len(G)), index(8)
+    for top in range(index(0), size, tile):
         for b in range(min(top + tile, size)):
             for a in range(max(top, b), min(top + tile, size)):
-                total = 0.0
-                for part in range(len(parts)):
-                    total += parts[part, a, b] + (parts[part, b, a] if both and a != b else 0.0)
-                out[a, b] = out[b, a] = total / (scale[a] * scale[b])
+                total = G[a, b] + G[b, a] if both and a != b else G[a, b]
+                G[a, b] = G[b, a] = total * factors[a] * factors[b]
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""One pool of threads for serial kernels that release the GIL.
+"""Threads for serial kernels that release the GIL.
 
 numba's own parallel back ends kill forked children or abort under concurrent callers. Here a job
 is cut into a fixed number of parts whose results come back in order, so sums are reproducible.
@@ -8,16 +8,17 @@ import functools
 import os
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import joblib
 from threadpoolctl import ThreadpoolController
 
+from .workers import Job
+
 T = TypeVar("T")
 
-# Waking a thread takes about 50 microseconds; a part must be worth several times that.
-_SECONDS_PER_PART = 1.5e-4
+# Handing a part to a thread takes about 30 microseconds; it must be worth a few times that.
+_SECONDS_PER_PART = 8e-5
 # Ctrl-C is noticed only between calls of a kernel.
 _SECONDS_PER_CALL = 0.25
 
@@ -44,15 +45,16 @@ def part_count(n_threads: int, seconds: float) -> int:
     return max(1, min(n_threads, int(seconds / _SECONDS_PER_PART)))
 
 
-@functools.cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(max(_available_cores(), 4), thread_name_prefix="sklearn_hybrid")
-
-
 def run_parts(task: Callable[[int], T], n_parts: int) -> list[T]:
-    """Return ``[task(0), ..., task(n_parts - 1)]``, computed side by side. Do not nest calls."""
-    futures = [_pool().submit(task, part) for part in range(1, n_parts)]
-    return [task(0), *[future.result() for future in futures]]
+    """Return ``[task(0), ..., task(n_parts - 1)]``, computed side by side."""
+    watchful = n_parts <= _available_cores()
+    jobs = [Job(functools.partial(task, part), watchful) for part in range(1, n_parts)]
+    try:
+        first = task(0)
+    finally:
+        for job in jobs:
+            job.wait()
+    return [first, *[job.result() for job in jobs]]
 
 
 def run_slices(task: Callable[[int, int], T], size: int, n_parts: int) -> list[T]:
@@ -121,7 +123,6 @@ serial_blas = _SerialBlas()
 
 
 def _after_fork() -> None:
-    _pool.cache_clear()
     serial_blas._lock = threading.Lock()
 
 

@@ -19,6 +19,7 @@ from .partial import masked, spread, widened
 # A tile has up to three registers a line, and takes three quarters of all the registers.
 TILE_LINES = 8 if REGISTER_BYTES == 64 else 4
 _MOST_REGISTERS = 3
+TILE_COLUMNS = _MOST_REGISTERS * REGISTER_BYTES // 8  # in float64
 # Entries past its end that a right-hand operand must have, since whole registers are read.
 SLACK = REGISTER_BYTES // 4
 _CACHE_LINE = 64

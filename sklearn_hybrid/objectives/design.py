@@ -2,14 +2,13 @@
 
 import copy
 import functools
-import math
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils import assert_all_finite
 
-from ..kernels import gram, moments, sweeps
+from ..kernels import moments, sweeps
 from ..kernels.compiler import REGISTER_BYTES, Array, frozen
 from ..kernels.losses import SquaredLoss
 from ..kernels.rows import DenseColumns, DenseRows, SparseRows
@@ -22,8 +21,7 @@ from .base import Batch
 SECONDS_PER_FLOP = 1 / (1.2e9 * REGISTER_BYTES)
 _SECONDS_PER_BYTE = 1 / 14e9
 _SECONDS_PER_STORED = 1.6e-9
-_SECONDS_PER_PAIR = 0.8e-9
-_SECONDS_PER_ROW = 3e-9
+SECONDS_PER_ROW = 3e-9
 _SECONDS_PER_SCORE = 2e-9
 
 # Rows that fix the centre. It only conditions the problem, so it need not be the exact mean.
@@ -63,7 +61,7 @@ class Design:
         self.center = np.zeros(self.n_features)
         # Sparse columns that are centred through the intercept, since their zeros are not stored.
         self.shifted, self.shift = ALL_ROWS, _EMPTY
-        self._spread = self._densities = _EMPTY
+        self._spread = _EMPTY
         self._known_finite = False
         self.storage: Any
         if self.is_sparse:
@@ -171,29 +169,20 @@ class Design:
 
     def sweep_seconds(self, width: int) -> float:
         """Return the modelled time of a pass on one core."""
-        seconds = self.read_seconds + self.n_rows * (_SECONDS_PER_ROW + width * _SECONDS_PER_SCORE)
+        seconds = self.read_seconds + self.n_rows * (SECONDS_PER_ROW + width * _SECONDS_PER_SCORE)
         if width == 1:
             return seconds
         if self.is_sparse:
             return seconds + 0.2 * width * self.read_seconds
         return seconds + 4.0 * self.n_rows * self.n_features * (width + 5) * SECONDS_PER_FLOP
 
-    def gram_seconds(self, n_rows: float, columns: Array | None, single: bool) -> float:
-        """Return the modelled time of `gram` on one core."""
-        size = self.n_features if columns is None else len(columns)
-        reading = self.read_seconds * n_rows / self.n_rows
-        if not self.is_sparse:
-            flops = n_rows * size * (size + 30) / (1 + single)
-            return reading + n_rows * _SECONDS_PER_ROW + flops * SECONDS_PER_FLOP + 2e-9 * size**2
-        if not len(self._densities):
-            counts = np.zeros(self.n_features, np.int32)
-            rows = np.arange(0, self.n_rows, 1 + self.n_rows // _CENTER_ROWS)
-            moments.count_entries(self.storage, rows, 0, len(rows), counts)
-            self._densities = counts / len(rows)
-        per_row = 1.0 + (self._densities if columns is None else self._densities[columns]).sum()
-        # Rows of uneven length, and a matrix that leaves the cache, both make pairs dearer.
-        pairs = n_rows * per_row**2 * (0.6 if size < 256 else 1.2)
-        return reading + (pairs + 6 * size**2) * _SECONDS_PER_PAIR
+    @functools.cached_property
+    def densities(self) -> Array:
+        """The share of the rows that store each sparse column, from a sample."""
+        counts = np.zeros(self.n_features, np.int32)
+        rows = np.arange(0, self.n_rows, 1 + self.n_rows // _CENTER_ROWS)
+        moments.count_entries(self.storage, rows, 0, len(rows), counts)
+        return counts / len(rows)
 
     @functools.cached_property
     def column_counts(self) -> Array:
@@ -217,7 +206,8 @@ class Design:
         )
         new.n_features, new.n_lines = len(columns), len(columns) + self.intercept
         new.center, new.shifted = self.center[columns], places[self.shifted]
-        new.column_counts, new._densities = self.column_counts[:, columns], _EMPTY
+        new.column_counts = self.column_counts[:, columns]
+        vars(new).pop("densities", None)
         return new
 
     def places(self, columns: Array) -> Array:
@@ -319,7 +309,7 @@ class Design:
         return out[0]
 
     def moments(self, h: Array, batch: Batch) -> tuple[Array, Array]:
-        """Return ``Σ h_i x_i`` and the diagonal of `gram`.
+        """Return ``Σ h_i x_i`` and the diagonal of the Gram matrix.
 
         `h` has an entry for every row, in the batch or not.
         """
@@ -351,54 +341,3 @@ class Design:
             offset = np.array([cross[self.shifted] @ self.shift])
             out = np.maximum(out + self.scores(-2.0 * cross, offset)[:, 0], factors[-1])
         return out
-
-    def gram(self, h: Array, batch: Batch, lines: Array | None, single: bool) -> Array:
-        """Return ``Σ h_i x_i x_iᵀ`` for sorted `lines`. `h` has an entry for each row of `batch`.
-
-        With `single`, dense products are rounded to float32.
-        """
-        rows, size = listed(batch, self.n_rows)
-        wanted = self.n_lines if lines is None else len(lines)
-        columns = np.arange(self.n_features) if lines is None else lines[lines < self.n_features]
-        m = len(columns) + 1
-        seconds = self.gram_seconds(size, columns, single)
-        parts = np.zeros((part_count(self.n_threads, seconds - 3e-9 * m * m), m, m))
-        scale = np.ones(m)
-        if self.is_sparse:
-            places = self.places(columns)
-
-            def task(part: int, first: int, last: int) -> None:
-                gram.sparse_gram(self.storage, h, rows, first, last, places, parts[part])
-        else:
-            dtype, floor = np.float32 if single else np.float64, 0.0
-            if single:
-                spread = self._spread[columns]
-                np.divide(1.0, spread, out=scale[:-1], where=spread > 0.0)
-                top = h.max(initial=1e-200)
-                # Lighter rows would only add subnormal numbers, which are slow.
-                scale, floor = scale / math.sqrt(top), 1e-24 * top
-            line, block_rows = line_length(m, dtype), max(min(size, 512 if m > 512 else 96), 1)
-
-            def task(part: int, first: int, last: int) -> None:
-                gram.dense_gram(
-                    self.storage, h, floor, rows, first, last, columns, scale,
-                    operand(block_rows * line, dtype), line, parts[part].ravel(),
-                )  # fmt: skip
-
-        run_rounds(task, size, len(parts), seconds)
-        G = np.empty((m, m))
-        gram.mirror(parts, self.is_sparse, scale, G)
-        if not np.isfinite(G.trace()):
-            if single:
-                return self.gram(h, batch, lines, False)
-            self.require_squares(G)
-        if len(self.shift):
-            shift = np.zeros(self.n_features + 1)
-            shift[self.shifted] = self.shift
-            shift = shift[np.append(columns, -1)]
-            half = G[-1] - 0.5 * G[-1, -1] * shift
-            moved = np.flatnonzero(shift)
-            correction = shift[moved, None] * half
-            G[moved] -= correction
-            G[:, moved] -= correction.T
-        return G if wanted == m else G[:-1, :-1].copy()

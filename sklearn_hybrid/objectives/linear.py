@@ -14,6 +14,7 @@ from ..kernels.threads import part_count
 from .base import Batch, CurvatureModel, Objective
 from .column_subproblem import SECONDS_PER_ENTRY, ColumnSubproblem
 from .design import Design
+from .grams import gram, gram_seconds
 from .linear_summaries import factor_hessian, linear_gap, scaled_error
 from .metrics import (
     EPSILON,
@@ -183,7 +184,7 @@ class LinearObjective(Objective):
 
     def gram_seconds(self, n_rows: float, lines: Array | None, exact: bool) -> float:
         columns = None if lines is None else lines[lines < self.design.n_features]
-        return self.design.gram_seconds(n_rows, columns, not exact) + 0.5 * OVERHEAD_SECONDS
+        return gram_seconds(self.design, n_rows, columns, not exact) + 0.5 * OVERHEAD_SECONDS
 
     def weighted_gram(
         self, h: Array, batch: Batch, lines: Array | None, exact: bool, draws: float = math.inf
@@ -197,7 +198,7 @@ class LinearObjective(Objective):
             drawn, drawn_h = np.empty(int(draws) + 2, np.int64), np.empty(int(draws) + 2)
             count = draw_rows(h, weights, leverage, _BASE_CHANCE, drawn, drawn_h)
             h, rows = drawn_h[:count], drawn[:count] if batch is None else batch[drawn[:count]]
-        G = self.design.gram(h, rows, lines, not exact)
+        G = gram(self.design, h, rows, lines, not exact)
         if batch is not None:
             G /= self.share(batch)
         return G

@@ -91,7 +91,8 @@ class CholeskyMetric(Metric):
             return out
         scale = self.scale[:, None]
         scaled = g.reshape(len(scale), -1) * scale
-        return (lapack.dpotrs(self.factor.T, scaled, lower=1)[0] * scale).ravel()
+        cholesky.solve_table(self.factor, scaled)
+        return (scaled * scale).ravel()
 
     def root(self) -> Array:
         """Return R with ``RᵀR = H`` and as many rows as its rank."""

@@ -64,8 +64,8 @@ class RowSpace:
 
         line = line_length(n, np.float64)
         run_rounds(task, len(center), len(parts), seconds)
-        K = np.empty((n, n))
-        mirror(parts, False, np.ones(n), K)
+        K = parts.sum(axis=0)
+        mirror(K, False, np.ones(n))
         return K
 
     def reduce(self, coef: Array) -> Array:
