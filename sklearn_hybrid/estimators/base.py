@@ -101,7 +101,7 @@ class SolverEstimator(Watchable, BaseEstimator):
     @classmethod
     @functools.cache
     def _get_param_names(cls) -> list[str]:
-        # Reading the signature at every fit would be a tenth of a small one.
+        # A search clones and sets parameters for every fit, and reading the signature is slow.
         return super()._get_param_names()
 
     @classmethod
@@ -109,11 +109,22 @@ class SolverEstimator(Watchable, BaseEstimator):
     def _defaults(cls) -> dict[str, Any]:
         return {name: given.default for name, given in inspect.signature(cls).parameters.items()}
 
+    @classmethod
+    def _validate_one(cls, name: str, value: Any) -> None:
+        validate_parameter_constraints(cls._parameter_constraints, {name: value}, cls.__name__)
+
+    @classmethod
+    @functools.lru_cache(maxsize=1024, typed=True)
+    def _validate_plain(cls, name: str, value: float | str) -> None:
+        cls._validate_one(name, value)
+
     def _validate_params(self) -> None:
-        # Defaults are valid, and checking them all would be another tenth of a small fit.
-        given, defaults = self.get_params(deep=False), self._defaults()
-        changed = {name: value for name, value in given.items() if value is not defaults[name]}
-        validate_parameter_constraints(self._parameter_constraints, changed, type(self).__name__)
+        # Checking defaults, and values that have passed before, would be half of a small fit.
+        given = vars(self)
+        for name, default in self._defaults().items():
+            if (value := given.get(name, default)) is not default:
+                plain = isinstance(value, float | int | str)
+                (self._validate_plain if plain else self._validate_one)(name, value)
 
     def _store(self, arguments: dict[str, Any]) -> None:
         """Keep a constructor's ``locals()`` as attributes, unchanged."""

@@ -1,5 +1,6 @@
 """Penalised logistic regression, for every classifier."""
 
+import math
 from numbers import Real
 from typing import Any, ClassVar, NamedTuple, cast
 
@@ -41,6 +42,12 @@ class ClassificationData(NamedTuple):
     design: Design
     labels: Array
     weights: Array  # with the class weights
+    totals: Array  # of the weights in each class
+
+    def reweighted(self, factors: Array) -> "ClassificationData":
+        weights = self.weights * factors
+        totals = np.bincount(self.labels, weights, len(self.totals))
+        return self._replace(weights=weights, totals=totals)
 
     def objective(
         self, design: Design, labels: Array, totals: Array, penalty: Penalty
@@ -55,10 +62,10 @@ class LogisticProblem:
 
     def __init__(self, model: "LinearClassifier", data: ClassificationData, smooth: bool) -> None:
         self.model, self.data, self.weights = model, data, data.weights
-        totals = np.bincount(data.labels, data.weights, len(model.classes_))
-        self.present = totals > 0.0
-        self.totals, self.labels = totals[self.present], data.labels
-        if not self.present.all():
+        self.present = data.totals > 0.0
+        self.totals, self.labels = data.totals[self.present], data.labels
+        self.complete = len(self.totals) == len(self.present)
+        if not self.complete:
             self.labels = np.maximum(np.cumsum(self.present) - 1, 0)[data.labels]
         self.width = len(self.totals) if len(self.totals) > 2 else 1
         self.coordinates = Coordinates(
@@ -72,7 +79,7 @@ class LogisticProblem:
 
     def start(self, objective: LogisticObjective, earlier: tuple[Array, Array] | None) -> Array:
         """Return the `earlier` coefficients as parameters, unless the null model is better."""
-        if earlier is not None and self.present.all():
+        if earlier is not None and self.complete:
             w = objective.centred(self.coordinates.to_parameters(*earlier))
             if objective.loss_gradient(w, None)[0] < objective.null_value:
                 objective.first_batch = objective.n_examples
@@ -83,8 +90,8 @@ class LogisticProblem:
         """Return `coef_` and `intercept_`, for all classes."""
         coef, intercept = self.coordinates.to_coefficients(w)
         if self.width > 1:
-            intercept = intercept - intercept.mean()
-        if self.present.all():
+            intercept = intercept - intercept.sum() / self.width
+        if self.complete:
             return coef, intercept
         if self.width == 1:
             coef, intercept = (
@@ -142,9 +149,10 @@ class LinearClassifier(ClassifierMixin, SparseCoefMixin, LinearModel):
 
     def _l1_ratio(self, given: float | None) -> float:
         """Return the L1 share, which the name of a penalty overrules."""
-        if self.penalty == "elasticnet" and given is None:
+        name = vars(self)["penalty"]
+        if name == "elasticnet" and given is None:
             raise ValueError('l1_ratio must be given when penalty is "elasticnet".')
-        return {"l1": 1.0, "l2": 0.0, None: 0.0}.get(vars(self)["penalty"], given or 0.0)
+        return {"l1": 1.0, "l2": 0.0, None: 0.0}.get(name, given or 0.0)
 
     def _check_data(self, X: Any, y: Any, sample_weight: Any) -> ClassificationData:
         if is_large(X):
@@ -152,14 +160,17 @@ class LinearClassifier(ClassifierMixin, SparseCoefMixin, LinearModel):
         X = check_features(self, X, reset=True)
         self.classes_, labels = check_labels(self, y, X.shape[0])
         weights = check_weights(sample_weight, X)
+        totals = np.bincount(labels, weights)
         if self.class_weight is not None:
-            weights *= self._class_weights(labels, weights)[labels]
-        self._require_two_classes(labels, weights)
+            factors = self._class_weights(totals)
+            weights *= factors[labels]
+            totals *= factors
+        self._require_two_classes(totals)
         design = self._design(X, weights, len(self.classes_) if len(self.classes_) > 2 else 1)
-        return ClassificationData(design, labels, weights)
+        return ClassificationData(design, labels, weights, totals)
 
-    def _require_two_classes(self, labels: Array, weights: Array) -> None:
-        counted = np.flatnonzero(np.bincount(labels, weights))
+    def _require_two_classes(self, totals: Array) -> None:
+        counted = totals.nonzero()[0]
         if len(counted) < 2:
             found = f"only one class: {self.classes_[counted[0]]!r}" if len(counted) else "none"
             raise ValueError(
@@ -167,9 +178,8 @@ class LinearClassifier(ClassifierMixin, SparseCoefMixin, LinearModel):
                 f"but the data has {found}."
             )
 
-    def _class_weights(self, labels: Array, weights: Array) -> Array:
+    def _class_weights(self, totals: Array) -> Array:
         if isinstance(self.class_weight, str):
-            totals = np.bincount(labels, weights)
             return totals.sum() / np.count_nonzero(totals) / np.where(totals > 0.0, totals, 1.0)
         factors = compute_class_weight(self.class_weight, classes=self.classes_, y=self.classes_)
         if not (np.isfinite(factors) & (factors >= 0.0)).all():
@@ -183,7 +193,7 @@ class LinearClassifier(ClassifierMixin, SparseCoefMixin, LinearModel):
         problem = LogisticProblem(self, data, not l1_ratio / C)
         objective = problem.objective(C, l1_ratio)
         self._stream = after_rows(data.design.n_rows, problem.totals.sum())
-        unit = C if np.isfinite(C) else 1.0
+        unit = C if math.isfinite(C) else 1.0
 
         def attributes(w: Array) -> dict[str, Any]:
             coef, intercept = problem.coefficients(objective.centred(w))
@@ -191,8 +201,9 @@ class LinearClassifier(ClassifierMixin, SparseCoefMixin, LinearModel):
 
         result = self._minimize(objective, problem.start(objective, earlier), unit, attributes)
         self.__dict__.update(attributes(result.w))
-        shift = result.w - objective.centred(result.w)
-        result.history["objective"][-1:] -= 0.5 * unit * (objective.penalty.l2 @ shift**2)
+        if problem.width > 1:
+            shift = result.w - objective.centred(result.w)
+            result.history["objective"][-1:] -= 0.5 * unit * (objective.penalty.l2 @ shift**2)
         return result, SEPARATED if objective.is_separated(result.w, result.value / unit) else None
 
     @by_partition

@@ -57,6 +57,15 @@ def _frame_precision(X: Any) -> type | None:
     return np.float32 if np.result_type(*dtypes) == np.float32 else np.float64
 
 
+def _check_columns(estimator: Any, frame: Any, reset: bool) -> None:
+    """Set or check a pandas frame's columns. scikit-learn gets all but the usual case."""
+    names = frame.columns.tolist()
+    if reset and set(map(type, names)) == {str} and len(set(names)) == len(names):
+        estimator.feature_names_in_, estimator.n_features_in_ = np.array(names, object), len(names)
+    elif reset or names != list(getattr(estimator, "feature_names_in_", ())):
+        validate_data(estimator, frame, reset=reset, skip_check_array=True)
+
+
 def check_features(estimator: Any, X: Any, reset: bool) -> Any:
     """Return X as CSR or as a C- or F-ordered array, of floats. Set or check its columns."""
     is_sparse = sparse.issparse(X)
@@ -64,7 +73,7 @@ def check_features(estimator: Any, X: Any, reset: bool) -> Any:
         _check_structure(X)
     plain = X.format == "csr" if is_sparse else type(X) is np.ndarray
     if dtype := _frame_precision(X):
-        validate_data(estimator, X, reset=reset, skip_check_array=True)
+        _check_columns(estimator, X, reset)
         X = X.to_numpy(dtype)
     elif not (plain and X.ndim == 2 and X.dtype in _FLOATS and min(X.shape) > 0):
         X = validate_data(
@@ -88,6 +97,12 @@ def _require_targets(estimator: Any, y: Any) -> None:
         )
 
 
+def _unwrapped(y: Any) -> Any:
+    """Return a pandas series of NumPy's real numbers as an array, and anything else as it is."""
+    plain = hasattr(y, "iloc") and y.ndim == 1 and isinstance(y.dtype, np.dtype)
+    return y.to_numpy() if plain and y.dtype.kind in "fiub" and len(y) else y
+
+
 def _require_length(y: Array, n_rows: int) -> None:
     if len(y) != n_rows:
         raise ValueError(
@@ -99,6 +114,7 @@ def _require_length(y: Array, n_rows: int) -> None:
 def check_targets(estimator: Any, y: Any, n_rows: int) -> Array:
     """Return regression targets as float64, with one or two dimensions."""
     _require_targets(estimator, y)
+    y = _unwrapped(y)
     plain = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "fiub"
     if not (plain and np.isfinite(y).all()):
         y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y", accept_sparse=True)
@@ -113,6 +129,7 @@ def check_labels(estimator: Any, y: Any, n_rows: int, whole: bool = True) -> tup
     Unless y is the `whole` of the labels, it may well have as many classes as rows.
     """
     _require_targets(estimator, y)
+    y = _unwrapped(y)
     if not (type(y) is np.ndarray and y.ndim == 1):
         y = column_or_1d(y, warn=True, input_name="y")
     _require_length(y, n_rows)
@@ -124,10 +141,13 @@ def check_labels(estimator: Any, y: Any, n_rows: int, whole: bool = True) -> tup
         if high - low < 0.5 * n_rows and max(-low, high) < 2**31:
             codes = y.astype(np.int64)
             if y.dtype.kind != "f" or (codes == y).all():
-                codes -= int(low)
+                if low:
+                    codes -= int(low)
+                if high - low <= 1.0:
+                    return np.arange(low, high + 1.0).astype(y.dtype), codes
                 present = np.bincount(codes) > 0
                 labels = codes if present.all() else (np.cumsum(present) - 1)[codes]
-                return (np.flatnonzero(present) + int(low)).astype(y.dtype), labels
+                return (present.nonzero()[0] + int(low)).astype(y.dtype), labels
     try:
         classes = np.unique(y) if y.dtype.kind != "O" else np.array(sorted(set(y)), object)
     except TypeError as error:

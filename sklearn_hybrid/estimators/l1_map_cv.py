@@ -11,11 +11,12 @@ from sklearn.utils._param_validation import Interval
 from ..kernels.compiler import Array
 from ..objectives.grams import gram
 from ..objectives.least_squares import LeastSquares
+from ..objectives.targets import standardise
 from ..solvers.base import Result, Solver
 from .base import FRACTION, fit_method
 from .cross_validation import Fold, PathModel, as_grid, held_out_scores
 from .l1_map import SparseRegressor
-from .regressor import RegressionData, standardise
+from .regressor import RegressionData
 from .shared_docs import with_shared_docs
 
 # The most entries that the Gram matrices of all folds may have together: 0.4 GB.
@@ -190,7 +191,7 @@ class L1MAPRegressorCV(SparseRegressor, PathModel):
         if not ratios.all():
             raise ValueError("l1_ratio=0 has no automatic grid: give alphas as a list.")
         design, weights = data.design, data.weights
-        targets = standardise(data.targets, weights, design.intercept)[0]
+        targets = standardise(data.targets, weights, design.intercept).targets
         terms = self._penalty(design, 1, 0.0, 1.0, shift).terms
         l1, lower, upper = (array[: design.n_features] for array in terms)
         pull = design.transposed(targets * weights[:, None])[:, 0] / weights.sum()
@@ -219,7 +220,7 @@ class L1MAPRegressorCV(SparseRegressor, PathModel):
         penalty = self._penalty(design, 1, total * (1.0 - ratio), total * ratio, shift)
         objective: LeastSquares = data.objective(design, slice(0, 1), standardised, penalty)
         for places, W, _ in self._path(objective, alphas, np.zeros(objective.n_params), short):
-            intercept = W[:, d:].sum(axis=1) + standardised[1] - W[:, :d] @ design.center
+            intercept = W[:, d:].sum(axis=1) + standardised.center - W[:, :d] @ design.center
             yield places, W[:, :d], intercept
 
     def __sklearn_tags__(self) -> Tags:

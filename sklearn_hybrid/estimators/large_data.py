@@ -17,13 +17,14 @@ from ..objectives.design import Design
 from ..objectives.least_squares import LeastSquares
 from ..objectives.logistic import LogisticObjective
 from ..objectives.multinomial import MultinomialObjective
-from ..objectives.partitioned_linear import (
-    PartitionedDesign,
+from ..objectives.partitioned_design import PartitionedDesign
+from ..objectives.partitioned_models import (
     PartitionedLeastSquares,
     PartitionedLogistic,
 )
 from ..objectives.partitions import Partitions, Terms
 from ..objectives.penalties import Penalty
+from ..objectives.targets import Standardised
 from .inputs import check_labels, check_targets
 from .large_inputs import partition, read_features, require_rows
 from .linear_model import shifts
@@ -124,9 +125,9 @@ class LargeClassificationData:
             table[index, np.searchsorted(classes, own)] = totals
         factors = np.ones(len(classes))
         if model.class_weight is not None and table.any():
-            factors = model._class_weights(self.labels, table.sum(axis=0))
-        self.weights = table.sum(axis=0) * factors
-        model._require_two_classes(self.labels, self.weights)
+            factors = model._class_weights(table.sum(axis=0))
+        self.weights = self.totals = table.sum(axis=0) * factors
+        model._require_two_classes(self.totals)
 
         present = self.weights > 0.0
         self._table = (table * factors)[:, present]
@@ -142,7 +143,6 @@ class LargeClassificationData:
 
 def _targets(origin: Array | None, X: Any, y: Any, weights: Array) -> tuple[Array, Array]:
     """Return ``y - X @ origin.T``, with a column for each target, and the weights."""
-    y = y.to_numpy() if hasattr(y, "to_numpy") and y.ndim == 1 else y
     targets = check_targets(BaseEstimator(), y, len(weights)).reshape(len(weights), -1)
     return targets if origin is None else targets - shifts(Design(X, 1), origin), weights
 
@@ -166,9 +166,17 @@ def _target_moments(origin: Array | None, index: int, X: Any, y: Any, given: Any
 
 
 def _least_squares(
-    group: slice, center: Array, scale: Array, design: Design, y: Array, *rest: Any, **named: Any
+    group: slice,
+    center: Array,
+    scale: Array,
+    design: Design,
+    y: Array,
+    weights: Array,
+    penalty: Penalty,
 ) -> LeastSquares:
-    return LeastSquares(design, (y[:, group] - center) / scale, *rest, **named)
+    targets = (y[:, group] - center) / scale
+    null_value = 0.5 * float(np.einsum("ik,ik->i", targets, targets) @ weights)
+    return LeastSquares(design, targets, weights, penalty, null_value)
 
 
 class LargeRegressionData:
@@ -195,10 +203,6 @@ class LargeRegressionData:
         design = self.design
         return LargeRegressionData(design.partitions, design.n_features, design.intercept, origin)
 
-    def objective(
-        self, design: Any, group: slice, standardised: tuple[Array, Array, Array], penalty: Penalty
-    ) -> Any:
-        own, center, scale = standardised
-        null = 0.5 * float(self.weights @ (own**2).sum(axis=1))
-        make = partial(_least_squares, group, center, scale)
-        return PartitionedLeastSquares(design, make, penalty, null)
+    def objective(self, design: Any, group: slice, own: Standardised, penalty: Penalty) -> Any:
+        make = partial(_least_squares, group, own.center, own.scale)
+        return PartitionedLeastSquares(design, make, penalty, own.null_value)

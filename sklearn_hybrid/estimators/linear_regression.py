@@ -1,11 +1,12 @@
 """Least squares and ridge regression."""
 
+import functools
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from ..kernels.compiler import Array
-from ..objectives.least_squares import LeastSquares
+from ..objectives.least_squares import LeastSquares, singular_values
 from ..solvers.base import Solver
 from .base import NON_NEGATIVE, fit_method
 from .regressor import LinearRegressor
@@ -36,7 +37,7 @@ class HybridLinearRegression(StreamingRegressor):
     rank_ : int
         Rank of the centred X. Set for dense X without a penalty or bounds.
     singular_ : ndarray of shape (min(n_samples, n_features),)
-        Its singular values; set with `rank_`.
+        Its singular values; there with `rank_`, and computed when first read.
     n_iter_ : int
     {input_attributes}
 
@@ -108,11 +109,23 @@ class HybridLinearRegression(StreamingRegressor):
         return self
 
     def _set_rank(self, objective: LeastSquares, size: int) -> None:
-        for name in ("rank_", "singular_"):
+        for name in ("rank_", "singular_", "_spectrum"):
             self.__dict__.pop(name, None)
-        if objective.has_spectrum():
-            values = objective.singular_values()[:size]
-            self.rank_, self.singular_ = (
-                len(values),
-                np.append(values, np.zeros(size - len(values))),
-            )
+        if (root := objective.spectral_root()) is not None:
+            self._spectrum = root, objective.design.intercept, size
+            self.rank_ = min(len(root) - objective.design.intercept, size)
+
+    @functools.cached_property
+    def singular_(self) -> Array:
+        """The singular values of the centred X. They can cost several times the fit."""
+        if (spectrum := vars(self).get("_spectrum")) is None:
+            raise AttributeError("singular_ needs a fit of dense X without a penalty or bounds.")
+        root, intercept, size = spectrum
+        values = singular_values(root, intercept)[:size]
+        self.__dict__.pop("_spectrum", None)
+        return np.append(values, np.zeros(size - len(values)))
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A pickle has the singular values, and not the square matrix that they come from.
+        getattr(self, "singular_", None)
+        return super().__getstate__()

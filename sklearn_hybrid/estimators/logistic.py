@@ -94,7 +94,7 @@ class HybridLogisticRegression(StreamingClassifier):
     def _inverse_strength(self) -> float:
         if self.alpha is not None and self.C != 1.0:
             raise ValueError("Give either C or alpha, which is 1 / C, not both.")
-        if self.penalty is None or self.alpha == 0.0:
+        if vars(self)["penalty"] is None or self.alpha == 0.0:
             return math.inf
         return self.C if self.alpha is None else 1.0 / self.alpha
 

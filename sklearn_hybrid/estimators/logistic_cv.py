@@ -200,7 +200,7 @@ class HybridLogisticRegressionCV(LinearClassifier, PathModel):
         runs: list[Result],
     ) -> None:
         """Fill `out` with the coefficients and the intercepts for each C, and `n_iter`."""
-        data = data._replace(weights=data.weights * fold.counts)
+        data = data.reweighted(fold.counts)
         problem = LogisticProblem(self, data, not ratio)
         if len(problem.totals) == 1:
             only = np.zeros((1, data.design.n_features)), np.zeros(1)

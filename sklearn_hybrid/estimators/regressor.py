@@ -11,6 +11,7 @@ from ..objectives.design import Design
 from ..objectives.least_squares import LeastSquares
 from ..objectives.linear import MAX_DENSE_SIZE
 from ..objectives.penalties import Penalty
+from ..objectives.targets import Standardised, standardise
 from ..solvers.base import Result
 from .inputs import check_features, check_targets, check_weights
 from .large_data import LargeRegressionData
@@ -32,10 +33,10 @@ class RegressionData(NamedTuple):
         return self._replace(targets=self.targets - shifts(self.design, origin))
 
     def objective(
-        self, design: Design, group: slice, standardised: tuple[Array, ...], penalty: Penalty
+        self, design: Design, group: slice, own: Standardised, penalty: Penalty
     ) -> LeastSquares:
-        """`standardised` is what `standardise` makes of the targets in `group`."""
-        objective = LeastSquares(design, standardised[0], self.weights, penalty)
+        """`own` has the targets in `group`."""
+        objective = LeastSquares(design, own.targets, self.weights, penalty, own.null_value)
         if self.gram is not None and design is self.design:
             objective.set_gram(self.gram)
         return objective
@@ -46,27 +47,6 @@ class Solution(NamedTuple):
     intercept: Array
     result: Result
     objective: LeastSquares
-
-
-def standardise(targets: Array, weights: Array, intercept: bool) -> tuple[Array, Array, Array]:
-    """Return the targets as a solver gets them, with their centre and their scale.
-
-    Several targets share one run and one stopping rule, so they are brought to one size.
-    """
-    center, scale = np.zeros(targets.shape[1]), np.ones(targets.shape[1])
-    with np.errstate(all="ignore"):
-        if intercept:
-            center = targets[weights.argmax()]
-            center = center + weights @ (targets - center) / weights.sum()
-        targets = np.subtract(targets, center, order="C")
-        squares = np.einsum("ik,ik,i->k", targets, targets, weights)
-    if not np.isfinite(squares).all():
-        raise ValueError("y has values too large for float64: their squares overflow.")
-    if len(scale) > 1:
-        # Powers of two divide without rounding.
-        scale = np.ldexp(1.0, np.frexp(np.sqrt(squares / weights.sum()))[1])
-        targets /= scale
-    return targets, center, scale
 
 
 class LinearRegressor(MultiOutputMixin, RegressorMixin, LinearModel):
@@ -114,7 +94,7 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, LinearModel):
         def so_far(group: slice, center: Array, scale: Array, w: Array) -> dict[str, Any]:
             # Targets whose turn has not come are predicted by their mean.
             coef = np.zeros((n_targets, d))
-            intercept = standardise(targets, weights, design.intercept)[1]
+            intercept = standardise(targets, weights, design.intercept).center
             for k, solution in enumerate(solutions):
                 coef[k], intercept[k] = solution.coef[0], solution.intercept[0]
             table, bias = coordinates.to_coefficients(w)
@@ -122,10 +102,11 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, LinearModel):
             return attributes(coef, intercept)
 
         for group in groups:
-            own, center, scale = standardise(targets[:, group], weights, design.intercept)
+            own = standardise(targets[:, group], weights, design.intercept)
+            center, scale = own.center, own.scale
             shift = 0.0 if origin is None else origin[group.start]
             penalty = self._penalty(coordinates.design, len(scale), l2[group.start], l1, shift)
-            objective = data.objective(coordinates.design, group, (own, center, scale), penalty)
+            objective = data.objective(coordinates.design, group, own, penalty)
             if solutions:
                 objective.reuse(solutions[0].objective)
             w = np.zeros(objective.n_params)

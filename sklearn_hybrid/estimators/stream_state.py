@@ -10,8 +10,7 @@ from ..kernels.stream import (
     SQUARES,
     StreamClock,
     StreamPenalty,
-    many_scores_epoch,
-    one_score_epoch,
+    epoch,
 )
 from ..objectives.design import Design
 from ..solvers.base import Settings, Solver
@@ -91,12 +90,11 @@ def learn_chunk(
         chunk.curvature, chunk.boost,
         0.0 if isinstance(given, str) else given * state["n_rows"] / state["weight"],
     )  # fmt: skip
-    arguments = (
+    state["lengths"] = epoch(
         storage, chunk.loss, order, design.X.size, penalty, clock, state["lengths"],
         state["columns"], coef, state["slack"], intercept, chunk.intercept, design.is_sparse,
         np.empty(design.n_features + 1, np.uint64), *np.empty((2, len(coef))),
     )  # fmt: skip
-    state["lengths"] = (one_score_epoch if len(coef) == 1 else many_scores_epoch)(arguments)
     if state["center"] is not None:
         intercept -= coef @ state["center"]
     return state

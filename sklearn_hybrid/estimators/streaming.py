@@ -11,18 +11,19 @@ from ..kernels.compiler import Array
 from ..kernels.losses import LogisticLoss, SoftmaxLoss, SquaredLoss
 from ..kernels.stream import StreamPenalty
 from ..objectives.design import Design
+from ..objectives.targets import standardise
 from .base import fit_method, resolve_solver
 from .classifier import LinearClassifier
 from .inputs import check_features, check_labels, check_targets, check_weights
 from .linear_model import LinearModel
-from .regressor import LinearRegressor, standardise
+from .regressor import LinearRegressor
 from .stream_state import Chunk, after_rows, learn_chunk
 
 # Longer steps reach the optimum sooner along correlated columns, and leave more noise. A
 # classifier's curvature is mostly well under its bound.
 _BOOST_SQUARED, _BOOST_LOGISTIC = 0.5, 1.0
 # These describe a run of `fit`, and not the model that a stream has made of it.
-_OF_A_FIT = ("history_", "dual_gap_", "rank_", "singular_")
+_OF_A_FIT = ("history_", "dual_gap_", "rank_", "singular_", "_spectrum")
 
 
 class _Streaming(LinearModel):
@@ -106,7 +107,7 @@ class StreamingRegressor(_Streaming, LinearRegressor):
         start = np.zeros(shape[0])
         with np.errstate(over="ignore"):
             if "coef_" not in vars(self) or not math.isfinite(np.vdot(y, y)):
-                start = standardise(targets, weights, fit_intercept)[1]
+                start = standardise(targets, weights, fit_intercept).center
                 if fit_intercept and origin is not None:
                     start = start - origin @ (weights @ design.X) / weights.sum()
         loss = SquaredLoss(targets.flatten(), weights)
@@ -173,7 +174,7 @@ class StreamingClassifier(_Streaming, LinearClassifier):
         design, weights = self._check_chunk(X, sample_weight)
         labels = self._number_labels(y, classes, design.n_rows)
         if self.class_weight is not None:
-            weights *= self._class_weights(labels, weights)[labels]
+            weights *= self._class_weights(np.bincount(labels, weights))[labels]
         width = len(self.classes_) if len(self.classes_) > 2 else 1
         loss: Any = SoftmaxLoss(labels, weights)
         if width == 1:

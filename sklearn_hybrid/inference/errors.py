@@ -94,7 +94,7 @@ def standard_errors(
                 'so classical errors do not hold. Use kind="sandwich".'
             )
         if model.class_weight is not None:
-            weights = weights * model._class_weights(targets, weights)[targets]
+            weights = weights * model._class_weights(np.bincount(targets, weights))[targets]
         solve, freedom = covariance.logistic, math.inf
         outputs = model.classes_[1:] if len(model.classes_) > 2 else None
     else:

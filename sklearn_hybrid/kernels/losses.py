@@ -2,11 +2,9 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from .compiler import Array, generic, kernel
+from .compiler import Array, borrowing_kernel, generic
 from .elementary import exp, log1p
-from .probabilities import row_sum, scale_row, shift_to_zero
+from .probabilities import LEAST_PROBABILITY, row_sum, scale_row, shift_to_zero
 from .rows import index
 
 
@@ -40,7 +38,8 @@ class DiagonalForm(NamedTuple):
 class SoftmaxForm(NamedTuple):
     """The second-order term of `SoftmaxLoss`: its gradient is a Hessian product."""
 
-    probabilities: Array  # (n_rows * width,)
+    residuals: Array  # (n_rows * width,), as `differentiate` leaves them in z
+    labels: Array
     weights: Array
 
 
@@ -88,11 +87,9 @@ def _softmax(loss: Any, start: int, stop: int, width: int, z: Array, r: Array) -
     return _cross_entropy(loss.labels[start:stop], loss.weights[start:stop], width, z, r)
 
 
-@kernel
+@borrowing_kernel
 def _cross_entropy(labels: Array, weights: Array, width: int, z: Array, r: Array) -> float:
-    size = len(labels)
-    own, excess = np.empty(size), np.empty(size)
-    total = 0.0
+    size, total = len(labels), 0.0
     for i in range(size):
         top = shift_to_zero(z, r, i * width, width)
         total += weights[i] * (top - z[index(i * width + labels[i])])
@@ -101,15 +98,17 @@ def _cross_entropy(labels: Array, weights: Array, width: int, z: Array, r: Array
     # The other classes are summed apart, so that 1 - p keeps its digits when p is near 1.
     for i in range(size):
         place = index(i * width + labels[i])
-        own[i], r[place] = r[place], 0.0
+        z[place], r[place] = r[place], 0.0
     for i in range(size):
-        others = row_sum(r, i * width, width)
-        excess[i] = others if own[i] == 1.0 else max(others + own[i] - 1.0, 0.0)
-        inverse = 1.0 / (others + own[i])
+        place = index(i * width + labels[i])
+        own, others = z[place], row_sum(r, i * width, width)
+        inverse = 1.0 / (others + own)
         scale_row(r, inverse, z, i * width, width)
-        z[index(i * width + labels[i])] = -others * inverse
+        z[place] = -others * inverse
+        # This entry of r is spent, and takes the row's sum less one.
+        r[i] = others if own == 1.0 else max(others + own - 1.0, 0.0)
     for i in range(size):
-        total += weights[i] * log1p(excess[i])
+        total += weights[i] * log1p(r[i])
     for i in range(size):
         scale_row(z, weights[i], r, i * width, width)
     return total
@@ -128,10 +127,17 @@ def _diagonal_form(loss: Any, start: int, stop: int, width: int, z: Array, r: Ar
 @differentiate.register(SoftmaxForm)
 def _softmax_form(loss: Any, start: int, stop: int, width: int, z: Array, r: Array) -> Any:
     for i in range(stop - start):
-        p, scores, out = loss.probabilities[(start + i) * width :], z[i * width :], r[i * width :]
-        mean = 0.0
+        # The probabilities are `shrunk` residuals, plus one for the row's own class.
+        p, scores, out = loss.residuals[(start + i) * width :], z[i * width :], r[i * width :]
+        own, weight, shrunk = (
+            loss.labels[start + i],
+            loss.weights[start + i],
+            1.0 - LEAST_PROBABILITY,
+        )
+        excess = 0.0
         for k in range(width):
-            mean += p[k] * scores[k]
+            excess += shrunk * p[k] * scores[k]
         for k in range(width):
-            out[k] = loss.weights[start + i] * p[k] * (scores[k] - mean)
+            out[k] = weight * shrunk * p[k] * (scores[k] - scores[own] - excess)
+        out[own] -= weight * excess
     return 0.0

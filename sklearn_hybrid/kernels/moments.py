@@ -5,7 +5,7 @@ from typing import Any
 from . import lanes
 from .compiler import Array, generic, kernel
 from .lanes import LANES, zeros
-from .partial import add_part, load_part, prefetch
+from .partial import PREFETCH_ENTRIES, add_part, load_part, prefetch
 from .rows import DenseColumns, DenseRows, SparseRows, centred_entry, centred_part, index, row_span
 from .sweeps import next_block
 
@@ -76,6 +76,7 @@ def _norms_by_row(X: Any, start: int, stop: int, factors: Array, out: Array) -> 
     for i in range(start, stop):
         squares = zero
         for j in range(0, d, LANES):
+            prefetch(X.values, i * d + j + PREFETCH_ENTRIES)
             x = centred_part(X, i, j, d - j)
             squares = squares + x * x * load_part(zero, factors, j, d - j)
         out[i] += lanes.total(squares)

@@ -1,5 +1,7 @@
 """Class probabilities from scores. Tables are flat; a row is `width` entries from `first`."""
 
+from typing import Any
+
 import numpy as np
 
 from .compiler import Array, helper, kernel
@@ -10,6 +12,8 @@ from .rows import index, row_at
 
 # Entries that stay in the first-level cache through the steps of a softmax.
 _BLOCK_ENTRIES = 2048
+# Rows that are transposed at a time.
+_TILE_ROWS = 64
 # The curvature takes a row's own class to be at least this likely. A row far on the wrong side
 # would otherwise have a slope without curvature, and so an endless Newton step.
 LEAST_PROBABILITY = 1e-5
@@ -86,3 +90,27 @@ def row_variances(
             for k in range(i * index(width), (i + index(1)) * index(width)):
                 variance += _variance(residuals[k])
         out[i] = weights[i] * variance
+
+
+@kernel
+def class_probabilities(
+    residuals: Array, loss: Any, rows: Array, first: int, last: int, out: Array
+) -> Array:
+    """Fill `out`, a line for each class, at these positions. Return ``Σ weight · p (1 - p)``."""
+    width = len(out)
+    curvatures, weights = np.zeros(width), np.empty(_TILE_ROWS)
+    for start in range(first, last, _TILE_ROWS):
+        count = min(_TILE_ROWS, last - start)
+        for t in range(count):
+            i, position = row_at(rows, start + t), index(start + t)
+            for k in range(width):
+                out[k, position] = (1.0 - LEAST_PROBABILITY) * residuals[index(i * width + k)]
+            out[index(loss.labels[i]), position] += 1.0
+            weights[t] = loss.weights[i]
+        for k in range(width):
+            total = 0.0
+            for t in range(count):
+                p = out[k, index(start + t)]
+                total += weights[t] * p * (1.0 - p)
+            curvatures[k] += total
+    return curvatures

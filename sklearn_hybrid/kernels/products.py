@@ -9,8 +9,8 @@ from .rows import DenseColumns, DenseRows, SparseRows, centred_entry, centred_pa
 
 
 @generic
-def multiply(X: Any, start: int, stop: int, w: Array, out: Array) -> None:
-    """``out += X[start:stop] @ w``."""
+def multiply(X: Any, start: int, stop: int, w: Array, out: Array, lazy: bool) -> None:
+    """``out += X[start:stop] @ w``. With `lazy`, a NaN under a zero of `w` may go unnoticed."""
 
 
 @generic
@@ -48,7 +48,7 @@ def add_sparse_row(X: Any, i: int, factor: float, out: Array) -> None:
 
 
 @multiply.register(SparseRows)
-def _multiply_by_row(X: Any, start: int, stop: int, w: Array, out: Array) -> None:
+def _multiply_by_row(X: Any, start: int, stop: int, w: Array, out: Array, lazy: bool) -> None:
     for i in range(start, stop):
         out[i - start] += sparse_dot(X, i, w)
 
@@ -106,7 +106,7 @@ def _combination(x: Any, r: Any) -> Any:
 
 # Each of the two products asks for half of the next block, so that memory is never idle.
 @multiply.register(DenseRows)
-def _multiply_rows(X: Any, start: int, stop: int, w: Array, out: Array) -> None:
+def _multiply_rows(X: Any, start: int, stop: int, w: Array, out: Array, lazy: bool) -> None:
     zero, d = zeros(LANES), len(w)
     whole = d - d % LANES
     for i in range(start, stop, 4):
@@ -141,11 +141,13 @@ def _accumulate_rows(X: Any, start: int, stop: int, r: Array, out: Array) -> Non
 
 
 @multiply.register(DenseColumns)
-def _multiply_columns(X: Any, start: int, stop: int, w: Array, out: Array) -> None:
+def _multiply_columns(X: Any, start: int, stop: int, w: Array, out: Array, lazy: bool) -> None:
     A, center = X.values, X.center
     for j in range(0, len(center), 4):
         a, b, c, d = _four(j, len(center))
         p, q, s, t = _four_factors(w, j, len(center))
+        if lazy and p == q == s == t == 0.0:
+            continue
         ma, mb, mc, md = center[a], center[b], center[c], center[d]
         for k in range(stop - start):
             i = index(start + k)

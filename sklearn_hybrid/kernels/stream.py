@@ -10,7 +10,7 @@ can overshoot. The work is linear in the stored entries: absent columns are not 
 import math
 from typing import Any, NamedTuple
 
-from .compiler import Array, borrowing_kernel, helper, kernel
+from .compiler import Array, borrowing_kernel, helper
 from .losses import differentiate
 from .rows import centred_entry, index, row_span
 
@@ -115,8 +115,8 @@ def _penalise(
                 coef[k, j] = origin + v / damping
 
 
-@helper
-def _epoch(
+@borrowing_kernel
+def epoch(
     X: Any, loss: Any, order: Array, n_entries: int, penalty: Any, clock: Any, lengths: float,
     columns: Array, coef: Array, slack: Array, bias: Array, intercept: bool,
     is_sparse: bool, lines: Array, z: Array, r: Array,
@@ -168,15 +168,3 @@ def _epoch(
     for j in lines:
         columns[NEW_SQUARES, j] = columns[STEP, j] = 0.0
     return lengths
-
-
-@borrowing_kernel
-def one_score_epoch(arguments: Any) -> float:
-    """`_epoch` without reference counts, which cost more than a short row does."""
-    return _epoch(*arguments)
-
-
-@kernel
-def many_scores_epoch(arguments: Any) -> float:
-    """`_epoch` for losses that allocate."""
-    return _epoch(*arguments)

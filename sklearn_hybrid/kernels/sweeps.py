@@ -29,11 +29,13 @@ def next_block(rows: Array, position: int, last: int, block_rows: int) -> Any:
 
 
 @helper
-def _score(X: Any, start: int, stop: int, coef: Array, bias: Array, z: Array, scratch: Any) -> None:
+def _score(
+    X: Any, start: int, stop: int, coef: Array, bias: Array, z: Array, scratch: Any, lazy: bool
+) -> None:
     if coef.ndim == 1:
         for i in range(stop - start):
             z[i] = bias[0]
-        multiply(X, start, stop, coef, z)
+        multiply(X, start, stop, coef, z, lazy)
     else:
         for i in range((stop - start) * len(bias)):
             z[index(i)] = scratch.biases[index(i)]
@@ -54,7 +56,7 @@ def predict(
     """Write the scores into `out`, flat."""
     for start in range(first, last, block_rows):
         stop = min(start + block_rows, last)
-        _score(X, start, stop, coef, bias, out[start * len(bias) :], scratch)
+        _score(X, start, stop, coef, bias, out[start * len(bias) :], scratch, False)
 
 
 @kernel
@@ -82,7 +84,7 @@ def sweep(
         start, stop = next_block(rows, first, last, block_rows)
         first += stop - start
         z = residuals[start * width :] if len(residuals) else scores
-        _score(X, start, stop, coef, bias, z, scratch)
+        _score(X, start, stop, coef, bias, z, scratch, True)
         total += differentiate(loss, start, stop, width, z, r)
         if coef.ndim == 1:
             accumulate(X, start, stop, r, coef_gradient)

@@ -4,9 +4,11 @@ Waking a sleeping thread takes about 50 microseconds, twice for each task. Withi
 task is seldom further off than a few times that, so both sides watch a counter before they sleep.
 """
 
+import itertools
 import os
 import threading
 from collections.abc import Callable
+from queue import SimpleQueue
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,8 @@ from .compiler import HAS_PAUSE, Array, borrowing_kernel
 
 # Looks at a counter before sleeping: about a third of a millisecond.
 _LOOKS = 16_000
+# Tasks for which nobody watches, after one that its caller had to run.
+_WARY_TASKS = 8
 # The places of the counts of tasks, on cache lines of their own.
 _GIVEN, _DONE = 0, 16
 
@@ -48,66 +52,72 @@ def _await_count(counts: Array, raised: int, watched: int, wanted: int, looks: i
 
 
 class Job:
-    """A task that a worker is running. `watchful` says that each of the two has a core."""
+    """A task that is offered to a worker. `watchful` says that each of the two has a core."""
 
     def __init__(self, task: Callable[[], Any], watchful: bool) -> None:
-        self._task, self._looks = task, _LOOKS * watchful
+        try:
+            self._worker = worker = _idle.pop()
+        except IndexError:
+            self._worker = worker = _Worker()
+        worker.wary -= 1
+        self.looks = _LOOKS if watchful and worker.wary < 0 else 0
+        self._tasks = [task]  # whoever pops it runs it
         self._result: Any = None
         self._error: BaseException | None = None
         self._finished = threading.Lock()
         self._finished.acquire()
-        try:
-            worker = _idle.pop()
-        except IndexError:
-            worker = _Worker()
-        self._counts, self._number = worker.counts, worker.give(self)
+        self._number = worker.offer(self)
 
-    def run(self) -> None:
+    def run(self) -> bool:
+        """Run the task, unless the other side has taken it."""
         try:
-            self._result = self._task()
+            task = self._tasks.pop()
+        except IndexError:
+            return False
+        try:
+            self._result = task()
         except BaseException as error:
             self._error = error
+        self._finished.release()
+        return True
 
     def wait(self) -> None:
-        _await_count(self._counts, -1, _DONE, self._number, self._looks)
-        self._finished.acquire()
+        worker = self._worker
+        if self.run():
+            # The worker got no core in time, so the machine is busy and watching would do harm.
+            worker.wary = _WARY_TASKS
+        else:
+            _await_count(worker.counts, -1, _DONE, self._number, self.looks)
+            self._finished.acquire()
+        _idle.append(worker)
 
     def result(self) -> Any:
         """Return what the task did, after `wait`."""
+        result, self._result = self._result, None
         if self._error is not None:
             raise self._error
-        return self._result
+        return result
 
 
 class _Worker:
     def __init__(self) -> None:
         self.counts = np.zeros(2 * _DONE, np.int64)
-        self._jobs: list[Job] = []
-        self._given = 0
-        self._wake = threading.Lock()
-        self._wake.acquire()
+        self.wary = self._offered = 0
+        self._jobs: SimpleQueue[Job] = SimpleQueue()
         _await_count(self.counts, -1, _DONE, 0, 0)  # loads the kernel on the caller's thread
         threading.Thread(target=self._serve, name="sklearn_hybrid", daemon=True).start()
 
-    def give(self, job: Job) -> int:
-        self._jobs.append(job)
-        self._given = number = self._given + 1
-        self._wake.release()
-        self.counts[_GIVEN] = number
-        return number
+    def offer(self, job: Job) -> int:
+        self._offered += 1
+        self._jobs.put(job)
+        self.counts[_GIVEN] = self._offered
+        return self._offered
 
     def _serve(self) -> None:
-        while True:
-            self._wake.acquire()
-            _await_count(self.counts, _DONE, _GIVEN, *self._finish(self._jobs.pop()))
-
-    def _finish(self, job: Job) -> tuple[int, int]:
-        # In a frame of its own, so that a resting worker holds none of the task's arrays.
-        job.run()
-        following = self._given + 1
-        _idle.append(self)
-        job._finished.release()
-        return following, job._looks
+        for following in itertools.count(2):
+            job = self._jobs.get()
+            job.run()
+            _await_count(self.counts, _DONE, _GIVEN, following, job.looks)
 
 
 _idle: list[_Worker] = []

@@ -37,6 +37,14 @@ class CurvatureModel(NamedTuple):
     drift: float = 0.03  # the relative fall of the objective after which it is out of date
 
 
+class Shortcut(NamedTuple):
+    """The iterations that an objective has made by itself, and the relative gap of the last."""
+
+    points: Array  # (n_iterations, n_params)
+    steps: list[list[float]]  # for each, the value, the passes so far, and the step's length
+    gap: float
+
+
 class Objective(ABC):
     """A finite sum of smooth losses over a flat float64 vector of parameters, and a penalty.
 
@@ -112,6 +120,10 @@ class Objective(ABC):
     def set_penalty(self, penalty: Penalty) -> None:
         """Go on with another penalty, keeping what is known of the loss."""
         self.penalty = penalty
+
+    def shortcut(self, w: Array, tol: float) -> Shortcut | None:
+        """Return Newton's iterations from `w`, if they need no solver and cost less than one."""
+        return None
 
     def path_shortcut(self, tol: float) -> Callable[[Array, Array], Array] | None:
         """Return a faster way than a solver's along a path of the penalty: see `LassoPath`."""

@@ -25,7 +25,10 @@ SECONDS_PER_ROW = 3e-9
 _SECONDS_PER_SCORE = 2e-9
 
 # Rows that fix the centre. It only conditions the problem, so it need not be the exact mean.
-_CENTER_ROWS = 1024
+# Sparse columns need more, to tell which of them are dense enough to centre.
+_CENTER_ROWS, _SPARSE_CENTER_ROWS = 256, 1024
+# Choosing those rows takes as long as this much reading.
+_SAMPLING_SECONDS = 1e-5
 # Sparse columns that fewer rows store are not centred: it would gain little, and cost laziness.
 _CENTERED_DENSITY = 1 / 32
 # Entries of a block of rows that stays in the second-level cache between its two uses.
@@ -88,9 +91,9 @@ class Design:
             return Design(X, self.n_threads).for_training(weights, intercept, center)
         new = copy.copy(self)
         new.intercept, new.n_lines = intercept, self.n_features + intercept
-        sample = None
-        if self.n_rows > _CENTER_ROWS:
-            starts = np.arange(_CENTER_ROWS // 16) * (self.n_rows // (_CENTER_ROWS // 16))
+        sample, size = None, _SPARSE_CENTER_ROWS if self.is_sparse else _CENTER_ROWS
+        if self.n_rows > size and self.read_seconds > _SAMPLING_SECONDS:
+            starts = np.arange(size // 16) * (self.n_rows // (size // 16))
             sample = (starts[:, None] + np.arange(16)).ravel()
             sample = sample if weights[sample].any() else None
         if self.is_sparse:
@@ -160,7 +163,7 @@ class Design:
             self._known_finite = True
 
     def require_squares(self, squares: Array) -> None:
-        if not np.isfinite(squares).all():
+        if not np.isfinite(squares.max(initial=0.0)):
             self.require_finite()
             raise ValueError(
                 "X or sample_weight has values too large for float64: their squares overflow. "
@@ -180,7 +183,7 @@ class Design:
     def densities(self) -> Array:
         """The share of the rows that store each sparse column, from a sample."""
         counts = np.zeros(self.n_features, np.int32)
-        rows = np.arange(0, self.n_rows, 1 + self.n_rows // _CENTER_ROWS)
+        rows = np.arange(0, self.n_rows, 1 + self.n_rows // _SPARSE_CENTER_ROWS)
         moments.count_entries(self.storage, rows, 0, len(rows), counts)
         return counts / len(rows)
 
@@ -225,7 +228,8 @@ class Design:
         coef = w[: self.n_features] if width == 1 else table[: self.n_features]
         return coef, bias
 
-    def _blocking(self, bias: Array) -> tuple[int, Scratch | None]:
+    def blocking(self, bias: Array) -> tuple[int, Scratch | None]:
+        """Return the rows that a sweep takes at a time, and its work space."""
         if len(bias) == 1:
             return self.block_rows, None
         rows, line, size = min(self.block_rows, 1 + _BLOCK_ENTRIES // len(bias), self.n_rows), 0, 0
@@ -252,7 +256,7 @@ class Design:
         out = np.empty(self.n_rows * width)
 
         def task(part: int, first: int, last: int) -> None:
-            sweeps.predict(self.storage, coef, bias, first, last, *self._blocking(bias), out)
+            sweeps.predict(self.storage, coef, bias, first, last, *self.blocking(bias), out)
 
         seconds = 0.5 * self.sweep_seconds(width)
         run_rounds(task, self.n_rows, part_count(self.n_threads, seconds), seconds)
@@ -274,7 +278,7 @@ class Design:
             if gradients[part] is _EMPTY:
                 gradients[part] = np.zeros(end + width + SLACK)[: end + width]
             values[part] += sweeps.sweep(
-                self.storage, loss, coef, bias, rows, first, last, *self._blocking(bias),
+                self.storage, loss, coef, bias, rows, first, last, *self.blocking(bias),
                 residuals, gradients[part][:end].reshape(coef.shape), gradients[part][end:],
             )  # fmt: skip
 

@@ -9,47 +9,119 @@ from scipy.sparse.linalg import LinearOperator, lsqr
 from ..kernels.compensated import compensated_sweep
 from ..kernels.compiler import Array
 from ..kernels.losses import SquaredLoss
-from .base import Batch, CurvatureModel
+from .base import Batch, CurvatureModel, Shortcut
 from .design import Design
+from .grams import gram_seconds, normal_equations
 from .lasso_path import LassoPath
-from .linear import NOISE, LinearObjective
+from .linear import MAX_DENSE_SIZE, NOISE, LinearObjective
+from .linear_summaries import DesignObjective
 from .metrics import CholeskyMetric, Metric, RankRevealingMetric
 from .penalties import Penalty
+from .subproblems import DenseSubproblem
 
 # With a smaller least eigenvalue, the rounding of a plain gradient shows in the eighth digit.
 _COMPENSATE_BELOW = 1e-7
 # A sampled Hessian needs about this many more passes than the whole one, for eight digits.
 _SAMPLING_PASSES = 10.0
+# The normal equations spare about this many passes, beside a Gram matrix in float32.
+_SPARED_PASSES = 3.5
+# The gap of a solution is to show in its coefficients no more than `tol / 100` would.
+_COEFFICIENT_MARGIN = 1e4
 
 
-class LeastSquares(LinearObjective):
-    """Targets have shape (n_rows, width). Many targets need one penalty, and a smooth one."""
+class SquaresObjective(DesignObjective):
+    """What the squared loss adds to a linear objective, wherever its rows are."""
 
     quadratic = True
+    _exact: CholeskyMetric | RankRevealingMetric | None = None
 
-    def __init__(self, design: Design, targets: Array, weights: Array, penalty: Penalty) -> None:
+    @property
+    def unpenalised(self) -> bool:
+        """Whether some coefficient is free of all penalties and bounds, in a smooth problem."""
+        return self.penalty.smooth and not self.is_penalised
+
+    def dense_metric(self, w: Array, batch: Batch, exact: bool) -> Metric:
+        return (
+            self.exact_metric()
+            if exact and batch is None
+            else super().dense_metric(w, batch, exact)
+        )
+
+    def exact_metric(self) -> CholeskyMetric | RankRevealingMetric:
+        if self._exact is None:
+            metric = super().dense_metric(np.zeros(self.n_params), None, True)
+            assert isinstance(metric, CholeskyMetric | RankRevealingMetric)
+            self._exact = metric
+        return self._exact
+
+    def spectral_root(self) -> Array | None:
+        """Return R with ``RᵀR = XᵀX``, if the fit has factored that for a dense X."""
+        if self._exact is None or self.design.is_sparse or np.count_nonzero(self.penalty.l2):
+            return None
+        return self._exact.root()
+
+
+class LeastSquares(SquaresObjective, LinearObjective):
+    """Targets have shape (n_rows, width). Many targets need one penalty, and a smooth one."""
+
+    def __init__(
+        self, design: Design, targets: Array, weights: Array, penalty: Penalty, null_value: float
+    ) -> None:
+        """`null_value` is the loss at zero."""
         loss = SquaredLoss(targets.ravel(), weights)
-        null_value = 0.5 * float(np.einsum("ik,ik->i", targets, targets) @ weights)
         super().__init__(design, loss, targets.shape[1], penalty, null_value)
         self.first_batch = design.n_rows
+        self._products: Array | None = None  # with the targets
         self._grams: dict[bool, tuple[Array, float]] = {}
-        self.set_penalty(penalty)
 
     def set_penalty(self, penalty: Penalty) -> None:
-        self.penalty = penalty
-        self.compensated = self.tiny and penalty.smooth
-        self.unpenalised = penalty.smooth and not penalty.l2[: self.n_coefs].all()
-        self._exact: CholeskyMetric | RankRevealingMetric | None = None
+        self.penalty, self._exact = penalty, None
+
+    @property
+    def compensated(self) -> bool:
+        """Whether gradients are summed in twice the working precision."""
+        weak = self._exact is not None and self._exact.least < _COMPENSATE_BELOW
+        return weak or (self.tiny and self.penalty.smooth)
 
     def set_gram(self, gram: Array) -> None:
         """Take the weighted Gram matrix of the design from whoever has it already."""
         self._grams[True] = gram, NOISE[False]
+
+    def shortcut(self, w: Array, tol: float) -> Shortcut | None:
+        """Solve the normal equations, which take one read of a dense X."""
+        design, smooth = self.design, self.penalty.smooth
+        if design.is_sparse or self._grams or design.n_lines > design.n_rows:
+            return None
+        double, single = (gram_seconds(design, design.n_rows, None, s) for s in (False, True))
+        cheap = double - single <= _SPARED_PASSES * self.pass_seconds
+        usable = smooth or (self.width == 1 and self.needs_certificate())
+        if not (usable and (cheap or self.unpenalised) and design.n_lines <= MAX_DENSE_SIZE):
+            return None
+        G, B = normal_equations(design, self.weights, self.loss.targets.reshape(-1, self.width))
+        self.set_gram(G)
+        self._products = b = B.ravel()
+        if smooth:
+            metric = self.exact_metric()
+            w = metric.solve(b)
+            value = max(self.null_value - 0.5 * float(b.dot(w)), 0.0)
+            gap = _COEFFICIENT_MARGIN * metric.error * self.null_value
+        else:
+            l2 = self.penalty.l2
+            model = DenseSubproblem(G.copy(), NOISE[False], l2)
+            w = model.minimize(self.penalty.terms, w, G.dot(w) + l2 * w - b, 0.0).w
+            gradient = G.dot(w) + l2 * w - b
+            value = self.null_value + 0.5 * float(w.dot(gradient - b)) + self.penalty.value(w)
+            rounding = model.noise * (self.null_value + len(w) * float(G.diagonal().dot(w * w)))
+            gap = max(self.gap_bound(w, value, gradient), 0.0) + 100.0 * rounding
+        return Shortcut(w[None], [[value, 1.0, 1.0]], gap / self.gap_unit(value))
 
     def path_shortcut(self, tol: float) -> Callable[[Array, Array], Array] | None:
         usable = self.width == 1 and self.needs_certificate()
         return LassoPath(self, self.penalty, tol).advance if usable else None
 
     def loss_gradient(self, w: Array, batch: Batch) -> tuple[float, Array]:
+        if self._products is not None and batch is None and not w.any():
+            return self.null_value, -self._products
         if not self.compensated or batch is not None:
             return super().loss_gradient(w, batch)
         design, table = self.design, w.reshape(-1, self.width)
@@ -106,34 +178,16 @@ class LeastSquares(LinearObjective):
         # Dense fits promise accurate coefficients, which only a full model can vouch for.
         return models[-1:] if self.unpenalised else models[1:]
 
-    def dense_metric(self, w: Array, batch: Batch, exact: bool) -> Metric:
-        if not exact or batch is not None:
-            return super().dense_metric(w, batch, exact)
-        return self.exact_metric()
-
-    def exact_metric(self) -> CholeskyMetric | RankRevealingMetric:
-        if self._exact is None:
-            metric = super().dense_metric(np.zeros(self.n_params), None, True)
-            assert isinstance(metric, CholeskyMetric | RankRevealingMetric)
-            self._exact = metric
-            self.compensated |= metric.least < _COMPENSATE_BELOW
-        return self._exact
-
     def relative_error(self, w: Array, error: Array) -> float:
         return super().relative_error(w, error) if self.tiny else self.scaled_error(w, error)
-
-    def has_spectrum(self) -> bool:
-        """Tell whether the fit has factored the Gram matrix of a dense X, and nothing else."""
-        return not (self._exact is None or self.design.is_sparse or self.penalty.l2.any())
-
-    def singular_values(self) -> Array:
-        return singular_values(self.exact_metric(), self.design.intercept)
 
     def minimum_norm(self, w: Array, spent: float) -> Array:
         """Return the parameters with the same objective whose coefficients are shortest.
 
         `spent` is the passes that the fit took, which bounds what is worth spending on a factor.
         """
+        if self._exact is not None and self._exact.has_full_rank():
+            return w
         d, table = self.design.n_features, w.reshape(-1, self.width)
         cost = self.hessian_cost(None, None, True)
         if self._exact or cost <= 10.0 * spent or (not self.design.is_sparse and cost < math.inf):
@@ -171,9 +225,8 @@ class LeastSquares(LinearObjective):
         return np.append(np.where(free, v, w[:d]), w[d:] + mean - scores(v)[1])
 
 
-def singular_values(metric: CholeskyMetric | RankRevealingMetric, intercept: bool) -> Array:
-    """Return those of the centred, weighted X that count as non-zero, from its Gram matrix."""
-    R = metric.root()
+def singular_values(R: Array, intercept: bool) -> Array:
+    """Return those of the centred, weighted X that count as non-zero, from a `spectral_root`."""
     if intercept:
         ones, R = R[:, -1], R[:, :-1]
         R = R - np.outer(ones, ones @ R / (ones @ ones))

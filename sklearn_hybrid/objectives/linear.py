@@ -11,11 +11,11 @@ from ..kernels.compiler import Array
 from ..kernels.gram import draw_rows
 from ..kernels.losses import DiagonalForm
 from ..kernels.threads import part_count
-from .base import Batch, CurvatureModel, Objective
+from .base import Batch, CurvatureModel
 from .column_subproblem import SECONDS_PER_ENTRY, ColumnSubproblem
 from .design import Design
 from .grams import gram, gram_seconds
-from .linear_summaries import factor_hessian, linear_gap, scaled_error
+from .linear_summaries import DesignObjective, factor_hessian
 from .metrics import (
     EPSILON,
     CentredMetric,
@@ -49,6 +49,8 @@ _TINY = 10_000
 # Every row keeps this share of the mean curvature as a chance of being drawn, so that a rare
 # feature stays in the sample even when its rows are already well fitted.
 _BASE_CHANCE = 0.2
+# A sampled diagonal entry under this share of the expected one is checked on all rows.
+_SUSPECT = 0.25
 
 
 def factor_seconds(size: int) -> float:
@@ -56,10 +58,10 @@ def factor_seconds(size: int) -> float:
     return (size / 3 + 150) * size**2 * _LAPACK_SECONDS_PER_FLOP
 
 
-class LinearObjective(Objective):
+class LinearObjective(DesignObjective):
     """``Σ_i loss_i(x_i W) + penalty``, with `width` scores a row. See `Design` for the layout."""
 
-    caution = 1e3
+    design: Design
 
     def __init__(
         self, design: Design, loss: Any, width: int, penalty: Penalty, null_value: float
@@ -99,6 +101,14 @@ class LinearObjective(Objective):
         known = self._share_known if w is self._residuals_at else 0.0
         self._residuals_at, self._share_known = w, known + self.share(batch)
         return value, gradient
+
+    def spare_residuals(self) -> Array:
+        """Give up the residuals' array to a kernel; `take_residuals` says what it has left."""
+        self._residuals_at = None
+        return self._residuals
+
+    def take_residuals(self, w: Array) -> None:
+        self._residuals_at, self._share_known = w, 1.0
 
     def residuals(self, w: Array, batch: Batch) -> Array:
         """Return the unweighted derivatives by the scores, flat, valid on the rows of `batch`."""
@@ -160,12 +170,6 @@ class LinearObjective(Objective):
         """Return the diagonal metric of all scores, given the loss's `diagonal` for one."""
         return DiagonalMetric(self.positive(np.repeat(diagonal, self.width)))
 
-    def positive(self, diagonal: Array, stride: int = 1) -> Array:
-        """Add the L2 term to the loss's `diagonal`, in place; a flat parameter gets one."""
-        diagonal += self.penalty.l2[::stride]
-        diagonal[diagonal < 1e-290] = 1.0
-        return diagonal
-
     def hessian_product(self, w: Array, batch: Batch, v: Array) -> Array:
         form = DiagonalForm(self.row_curvature(w, batch))
         return self.design.sweep(form, v, len(v) // self.design.n_lines, batch)[1]
@@ -180,7 +184,7 @@ class LinearObjective(Objective):
 
     def sampling_cost(self, batch: Batch) -> float:
         """Return the passes that a sampled Hessian costs beyond its Gram matrix."""
-        return 2.0 * self.share(batch) + (0.0 if "leverage" in vars(self) else 1.0)
+        return 1.5 * self.share(batch) + (0.0 if "leverage" in vars(self) else 1.0)
 
     def gram_seconds(self, n_rows: float, lines: Array | None, exact: bool) -> float:
         columns = None if lines is None else lines[lines < self.design.n_features]
@@ -213,7 +217,7 @@ class LinearObjective(Objective):
         lines, n_rows = self._lines(subset), self.n_examples * self.share(batch)
         draws = n_rows if exact else self.sample_size(lines, batch)
         seconds = self.gram_seconds(draws, lines, exact) + self._n_waiting * factor_seconds(size)
-        return seconds / self.pass_seconds + (self.share(batch) if draws < n_rows else 0.0)
+        return seconds / self.pass_seconds + (0.5 * self.share(batch) if draws < n_rows else 0.0)
 
     def line_hessian(
         self, w: Array, batch: Batch, lines: Array | None, exact: bool
@@ -223,11 +227,17 @@ class LinearObjective(Objective):
         own = h if batch is None else h[batch]
         draws = math.inf if exact else self.sample_size(lines, batch)
         H = self.weighted_gram(own, batch, lines, exact, draws)
-        if draws < len(own):
+        if draws < len(own) and self._may_have_missed(H.diagonal(), own, batch, lines):
             true = self.design.diagonal(h, batch) / self.share(batch)
             true = true if lines is None else true[lines]
             np.fill_diagonal(H, np.where(H.diagonal() < 0.25 * true, true, H.diagonal()))
         return H, NOISE[not (exact or self.design.is_sparse)]
+
+    def _may_have_missed(self, sampled: Array, h: Array, batch: Batch, lines: Array | None) -> bool:
+        """Tell whether a `sampled` diagonal has an entry far under that of evenly curved rows."""
+        squares = self.column_squares if lines is None else self.column_squares[lines]
+        weights = self.weights if batch is None else self.weights[batch]
+        return bool((sampled * weights.sum() < _SUSPECT * h.sum() * squares).any())
 
     def hessian(
         self, w: Array, batch: Batch, subset: Array | None, exact: bool
@@ -274,18 +284,8 @@ class LinearObjective(Objective):
     def intercept_curvature(self, w: Array) -> Array | float:
         return self.row_curvature(w, None).sum()
 
-    def gap_bound(self, w: Array, value: float, gradient: Array) -> float:
-        return linear_gap(self, w, value, gradient)
-
-    def needs_certificate(self) -> bool:
-        penalty = self.penalty
-        return penalty.has_l1 and bool((penalty.terms.l1 + penalty.l2)[: self.n_coefs].all())
-
     def relative_error(self, w: Array, error: Array) -> float:
         return 100.0 * self.scaled_error(w, error) if self.tiny else 0.0
-
-    def scaled_error(self, w: Array, error: Array) -> float:
-        return scaled_error(self.design.spread(), self.width, w, error)
 
     def mini_batches(self, batch_size: int, scaling: Array, saga: bool) -> MiniBatches:
         norms = self.design.row_norms(1.0 / scaling.reshape(-1, self.width).min(axis=1))

@@ -1,11 +1,13 @@
 """What linear models make of their summed Hessians and gradients, wherever the rows are."""
 
+from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ..kernels.compiler import Array
+from .base import Objective
 from .metrics import EPSILON, CholeskyMetric, Metric, RankRevealingMetric
 
 # The intercept's part in a duality gap is a Newton decrement, not a bound; hence a margin.
@@ -43,20 +45,48 @@ def factor_hessian(
     return RankRevealingMetric(H, whole_product, np.sqrt(magnitudes))
 
 
-def linear_gap(objective: Any, w: Array, value: float, gradient: Array) -> float:
-    """Return the `gap_bound` of a linear model: a duality gap, and the intercept's part."""
-    n_coefs = objective.n_coefs
-    gap = objective.penalty.duality_gap(w, value, gradient, n_coefs, objective.quadratic)
-    if objective.design.intercept and gap < value:
-        decrements = gradient[n_coefs:] ** 2 / (objective.intercept_curvature(w) + 1e-300)
-        gap += _INTERCEPT_MARGIN * float(decrements.sum())
-    return min(gap, value)
+class DesignObjective(Objective):
+    """A loss on `width` scores a row, whose parameters are laid out as `Design` says."""
 
+    caution = 1e3
+    design: Any
+    width: int
+    n_coefs: int
 
-def scaled_error(spread: Array, width: int, w: Array, error: Array) -> float:
-    """Return the largest ratio of `error` to `w` over the scores, with or without units."""
-    spread = spread[:, None]
-    W, E = (np.abs(v).reshape(-1, width)[: len(spread)] for v in (w, error))
-    plain = E.max(axis=0) / (W.max(axis=0) + 1e-300)
-    scaled = (E * spread).max(axis=0) / ((W * spread).max(axis=0) + 1e-300)
-    return float(max(plain.max(), scaled.max()))
+    @property
+    def is_penalised(self) -> bool:
+        """Whether every coefficient has an L2 term."""
+        return np.count_nonzero(self.penalty.l2[: self.n_coefs]) == self.n_coefs
+
+    def positive(self, diagonal: Array, stride: int = 1) -> Array:
+        """Add the L2 term to the loss's `diagonal`, in place; a flat parameter gets one."""
+        diagonal += self.penalty.l2[::stride]
+        diagonal[diagonal < 1e-290] = 1.0
+        return diagonal
+
+    @abstractmethod
+    def intercept_curvature(self, w: Array) -> Array | float: ...
+
+    def gap_bound(self, w: Array, value: float, gradient: Array) -> float:
+        """A duality gap, and the intercept's part."""
+        gap = self.penalty.duality_gap(w, value, gradient, self.n_coefs, self.quadratic)
+        if self.design.intercept and gap < value:
+            slopes = gradient[self.n_coefs :]
+            gap += _INTERCEPT_MARGIN * float(
+                slopes.dot(slopes / (self.intercept_curvature(w) + 1e-300))
+            )
+        return min(gap, value)
+
+    def needs_certificate(self) -> bool:
+        penalty, size = self.penalty, self.n_coefs
+        return (
+            penalty.has_l1 and int(np.count_nonzero((penalty.terms.l1 + penalty.l2)[:size])) == size
+        )
+
+    def scaled_error(self, w: Array, error: Array) -> float:
+        """Return the largest ratio of `error` to `w` over the scores, with or without units."""
+        spread = self.design.spread()[:, None]
+        W, E = (np.abs(v).reshape(-1, self.width)[: len(spread)] for v in (w, error))
+        plain = E.max(axis=0) / (W.max(axis=0) + 1e-300)
+        scaled = (E * spread).max(axis=0) / ((W * spread).max(axis=0) + 1e-300)
+        return float(max(plain.max(), scaled.max()))

@@ -97,7 +97,13 @@ class CholeskyMetric(Metric):
     def root(self) -> Array:
         """Return R with ``RᵀR = H`` and as many rows as its rank."""
         kept = self.scale > 0.0
-        return np.triu(self.factor)[kept] * (kept / np.where(kept, self.scale, 1.0))
+        places = np.arange(len(kept))
+        R = np.where(places >= places[:, None], self.factor, 0.0)
+        R *= kept / np.where(kept, self.scale, 1.0)
+        return R if self.has_full_rank() else R[kept]
+
+    def has_full_rank(self) -> bool:
+        return np.count_nonzero(self.scale) == len(self.scale)
 
     def null_space(self) -> Array:
         """Return columns that span the directions without curvature."""
@@ -165,6 +171,9 @@ class RankRevealingMetric(Metric):
         R[rank:, self.weak] = (self.vectors * np.sqrt(self.values)).T
         R[:, self.weak] /= self.scale[self.weak].T
         return R
+
+    def has_full_rank(self) -> bool:
+        return len(self.good) + len(self.values) == len(self.scale)
 
     def null_space(self) -> Array:
         """Return columns that span the directions without curvature."""

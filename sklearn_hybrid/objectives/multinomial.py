@@ -14,10 +14,11 @@ import numpy as np
 from ..kernels.cholesky import solve_scaled
 from ..kernels.compiler import Array
 from ..kernels.losses import SoftmaxForm
-from ..kernels.probabilities import LEAST_PROBABILITY
+from ..kernels.probabilities import class_probabilities
 from ..kernels.threads import part_count, run_slices
 from ..kernels.vectors import solve_centred
 from .base import Batch, CurvatureModel, Objective
+from .design import listed
 from .linear import MAX_DENSE_SIZE, NOISE, OVERHEAD_SECONDS, factor_seconds
 from .linear_summaries import factor_hessian
 from .logistic import LogisticObjective
@@ -64,27 +65,30 @@ class CentredDiagonal(Metric):
 class MultinomialObjective(LogisticObjective):
     """Row i adds ``(diag(p_i) - p_i p_iᵀ) ⊗ x_i x_iᵀ`` to the Hessian."""
 
-    _probabilities: tuple[Array, Batch, Array] | None = None
+    _known: tuple[Array, Batch, Array, Array] | None = None
+
+    def _classes(self, w: Array, batch: Batch) -> tuple[Array, Array]:
+        """Return each class's probabilities on the rows of `batch`, and its summed curvature."""
+        if self._known is None or self._known[0] is not w or self._known[1] is not batch:
+            residuals, (rows, size) = self.residuals(w, batch), listed(batch, self.n_examples)
+            self._known, P = None, np.empty((self.width, size))  # frees the old table first
+            parts = run_slices(
+                lambda a, b: class_probabilities(residuals, self.loss, rows, a, b, P),
+                size,
+                part_count(self.n_threads, 2e-9 * P.size),
+            )
+            self._known = (w, batch, P, sum(parts[1:], parts[0]))
+        return self._known[2:]
 
     def probabilities(self, w: Array, batch: Batch) -> tuple[Array, Array]:
-        """Return the class probabilities and the weights of the rows of `batch`."""
-        chosen = slice(None) if batch is None else batch
-        known = self._probabilities
-        if known is None or known[0] is not w or known[1] is not batch:
-            P = self.residuals(w, batch).reshape(-1, self.width)[chosen] * (1.0 - LEAST_PROBABILITY)
-            P[np.arange(len(P)), self.labels[chosen]] += 1.0
-            known = self._probabilities = (w, batch, P)
-        return known[2], self.weights[chosen]
+        """Return a line of probabilities for each class, and the weights, of the batch's rows."""
+        return self._classes(w, batch)[0], self.weights if batch is None else self.weights[batch]
 
     def intercept_curvature(self, w: Array) -> Array:
-        return self._class_curvature(w, None)
-
-    def _class_curvature(self, w: Array, batch: Batch) -> Array:
-        P, weights = self.probabilities(w, batch)
-        return weights @ (P * (1.0 - P))
+        return self._classes(w, None)[1]
 
     def _class_shares(self, w: Array, batch: Batch) -> Array:
-        classes = self._class_curvature(w, batch)
+        classes = self._classes(w, batch)[1]
         return np.maximum(classes / (classes.sum() or 1.0), 1e-6)
 
     def _by_class(self, diagonal: Array, w: Array, batch: Batch) -> Array:
@@ -94,11 +98,8 @@ class MultinomialObjective(LogisticObjective):
         return self._by_class(self.line_diagonal(w, batch), w, batch)
 
     def hessian_product(self, w: Array, batch: Batch, v: Array) -> Array:
-        P, _ = self.probabilities(w, batch)
-        if batch is not None:
-            P, own = np.empty((self.n_examples, self.width)), P
-            P[batch] = own
-        return self.design.sweep(SoftmaxForm(P.ravel(), self.weights), v, self.width, batch)[1]
+        form = SoftmaxForm(self.residuals(w, batch), self.labels, self.weights)
+        return self.design.sweep(form, v, self.width, batch)[1]
 
     def _pairs(self, subset: Array | None) -> list[tuple[Array, Array]]:
         """Return, for each class, its positions in `subset` and their lines."""
@@ -126,8 +127,7 @@ class MultinomialObjective(LogisticObjective):
         self, w: Array, batch: Batch, subset: Array | None, exact: bool
     ) -> tuple[Array, float]:
         # diag(p) - p pᵀ = Σ_{a<b} p_a p_b (e_a - e_b)(e_a - e_b)ᵀ: a Gram matrix for each pair.
-        P, weights = self.probabilities(w, batch)
-        P, classes = np.ascontiguousarray(P.T), self._pairs(subset)
+        (P, weights), classes = self.probabilities(w, batch), self._pairs(subset)
         size = self.n_params if subset is None else len(subset)
         H = np.zeros((size, size))
         for a, b in itertools.combinations(range(self.width), 2):
@@ -165,12 +165,12 @@ class MultinomialObjective(LogisticObjective):
         P, weights = self.probabilities(w, batch)
         if shared:
             h = self.row_curvature(w, batch)
-            variances = (h if batch is None else h[batch])[None] / self.width
+            variances: Any = [(h if batch is None else h[batch]) / self.width]
             shares = self._class_shares(w, batch) * self.width
         else:
-            variances = np.multiply(P.T * (1.0 - P.T), weights, order="C")
+            variances = (weights * p * (1.0 - p) for p in P)
             shares = np.ones(self.width)
-        draws, size = self._block_draws(batch, len(variances)), self.design.n_lines
+        draws, size = self._block_draws(batch, 1 if shared else self.width), self.design.n_lines
         grams: list[Any] = [self.weighted_gram(h, batch, None, False, draws) for h in variances]
 
         def factor(first: int, last: int) -> None:

@@ -39,7 +39,7 @@ class Penalty:
     ) -> None:
         self.l2 = l2
         self.operator = operator
-        self.has_l1 = l1 is not None and bool(l1.any())
+        self.has_l1 = l1 is not None and np.count_nonzero(l1) > 0
         self.has_bounds = any(b is not None and np.isfinite(b).any() for b in (lower, upper))
         self.smooth = operator is None and not self.has_l1 and not self.has_bounds
         self._given = (l1, lower, upper)

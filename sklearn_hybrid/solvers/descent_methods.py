@@ -19,6 +19,7 @@ from .orthant import OrthantQuasiNewton
 from .projected import ProjectedNewton, ProjectedQuasiNewton
 from .quasi_newton import PlainQuasiNewton, QuasiNewton
 from .schedule import Schedule
+from .shortcut import take_shortcut
 from .working_set import WorkingSet
 
 _COUNT = Interval(Integral, 1, None, closed="left")
@@ -187,6 +188,13 @@ class Hybrid(_Descent):
 
     def uses_hessians(self) -> bool:
         return self.curvature == "auto"
+
+    def _run(self, problem: Problem, w: Array, settings: Settings) -> Result:
+        if self.curvature == "auto" and self.initial_batch == "auto":
+            result = take_shortcut(problem, w, settings, self.monitor)
+            if result is not None:
+                return result
+        return super()._run(problem, w, settings)
 
     def _is_free_to_choose(self, problem: Problem) -> bool:
         return self.curvature == "auto" and problem.penalty.operator is None

@@ -13,6 +13,8 @@ from sklearn.exceptions import ConvergenceWarning
 from tests.estimators.generated import generate
 from tests.estimators.reference import Reference
 
+pytestmark = pytest.mark.usefixtures("each_route")
+
 CASES = int(os.environ.get("SKLEARN_HYBRID_CASES", "150"))
 
 

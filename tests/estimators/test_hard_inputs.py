@@ -21,6 +21,8 @@ from tests.estimators.problems import (
 )
 from tests.estimators.reference import gap
 
+pytestmark = pytest.mark.usefixtures("each_route")
+
 Z, y, c = draw()
 
 

@@ -10,6 +10,8 @@ from sklearn.linear_model import LinearRegression, Ridge
 from sklearn_hybrid import HybridLinearRegression
 from tests.estimators.problems import draw, each_solver, each_storage
 
+pytestmark = pytest.mark.usefixtures("each_route")
+
 NIST = ["Norris", "Pontius", "NoInt1", "NoInt2", "Filip", "Longley"]
 NIST += [f"Wampler{k}" for k in range(1, 6)]
 SHAPES = [(30, 5), (3000, 40), (20_000, 150), (20, 60), (40, 400)]
