@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .compiler import Array, generic, kernel
+from .compiler import Array, borrowing_kernel, generic, kernel
 from .lanes import LANES, zeros
 from .partial import PREFETCH_ENTRIES, load_part, prefetch, store_part
 from .rows import DenseColumns, DenseRows, centred_entry, centred_part, index, row_at, row_span
@@ -155,3 +155,17 @@ def draw_rows(
     for k in range(count):
         drawn_h[k] = h[rows[k]] / drawn_h[k]
     return count
+
+
+@borrowing_kernel
+def add_class_pair(G: Array, places: Array, a: int, b: int, H: Array) -> None:
+    """``H += G ⊗ (e_a - e_b)(e_a - e_b)ᵀ``. Line j of class k is at ``places[k, j]``, unless -1."""
+    for row_class in (a, b):
+        for column_class in (a, b):
+            sign = 1.0 if row_class == column_class else -1.0
+            for j in range(places.shape[1]):
+                row = places[row_class, j]
+                for k in range(places.shape[1] if row >= 0 else 0):
+                    column = places[column_class, k]
+                    if column >= 0:
+                        H[index(row), index(column)] += sign * G[j, k]

@@ -110,8 +110,16 @@ def row_norms(X: Any, factors: Array, first: int, last: int, out: Array) -> None
 @kernel
 def has_duplicates(X: Any, first: int, last: int, seen: Array) -> bool:
     """Tell whether a sparse row stores a column twice. `seen` has a zero for each column."""
-    found = False
+    # Sorted rows are told by counting: the indices fail to rise only where a row begins.
+    start, stop, falls = index(X.indptr[first]), index(X.indptr[last]), 0
+    for position in range(start + index(1), stop):
+        falls += X.indices[position] <= X.indices[position - index(1)]
     for i in range(first, last):
+        begin, end = row_span(X, i)
+        if start < begin < end:
+            falls -= X.indices[begin] <= X.indices[begin - index(1)]
+    found = False
+    for i in range(first, last if falls else first):
         for position in range(*row_span(X, i)):
             j = X.indices[position]
             found |= seen[j] == i + 1

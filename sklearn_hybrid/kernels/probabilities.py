@@ -114,3 +114,13 @@ def class_probabilities(
                 total += weights[t] * p * (1.0 - p)
             curvatures[k] += total
     return curvatures
+
+
+@kernel
+def wrong_odds(residuals: Array, labels: Array, weights: Array) -> float:
+    """Return ``Σ weight · (1 - p) / p``, for the probability p of each row's own class."""
+    width, total = len(residuals) // len(weights), 0.0
+    for i in range(len(weights)):
+        wrong = abs(residuals[i] if width == 1 else residuals[index(i * width + labels[i])])
+        total += weights[i] * wrong / max(1.0 - wrong, 1e-300)
+    return total

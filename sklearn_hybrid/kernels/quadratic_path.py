@@ -24,7 +24,7 @@ def relative_gap(
         gradient[j] = g[j] + ridge[j] * w[j]
         value += 0.5 * ridge[j] * w[j] * w[j]
     own = Separable(l1, terms.lower, terms.upper)
-    return duality_gap(own, ridge[:size], w, gradient, loss, True) / (value + l1_norm(l1, w))
+    return duality_gap(own, ridge[:size], w, gradient, loss, loss) / (value + l1_norm(l1, w))
 
 
 @kernel

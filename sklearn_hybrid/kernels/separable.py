@@ -34,6 +34,12 @@ def steepest_slope(terms: Any, j: int, w: float, g: float) -> float:
 
 
 @helper
+def _rests(terms: Any, j: int, w: float, g: float) -> bool:
+    """Tell whether coordinate `j` is optimal at zero, as most are: a test that predicts well."""
+    return (w == 0.0) & (abs(g) <= terms.l1[j])
+
+
+@helper
 def is_smooth_at(terms: Any, j: int, w: float) -> bool:
     return ((w != 0.0) | (terms.l1[j] == 0.0)) & (terms.lower[j] < w) & (w < terms.upper[j])
 
@@ -106,12 +112,12 @@ def split_slopes(terms: Any, w: Array, g: Array, scaling: Array, chosen: Array) 
     inside = outside = 0.0
     place = 0
     for j in range(len(w)):
-        slope = steepest_slope(terms, j, w[j], g[j])
-        if place < len(chosen) and chosen[place] == j:
-            inside += slope * slope / scaling[j]
-            place += 1
-        elif slope != 0.0:
-            outside += slope * slope / scaling[j]
+        is_chosen = place < len(chosen) and chosen[place] == j
+        place += is_chosen
+        if not _rests(terms, j, w[j], g[j]):
+            slope = steepest_slope(terms, j, w[j], g[j])
+            inside += slope * slope / scaling[j] if is_chosen else 0.0
+            outside += 0.0 if is_chosen else slope * slope / scaling[j]
     return inside, outside
 
 
@@ -173,9 +179,9 @@ def _dual_scale(terms: Any, l2: Array, w: Array, gradient: Array, curved: bool) 
     scale = 1.0
     for j in range(len(l2)):
         g = gradient[j] - l2[j] * w[j]
-        unbounded = terms.lower[j] == -np.inf if g > 0.0 else terms.upper[j] == np.inf
-        if unbounded and not (curved and l2[j] > 0.0) and scale * abs(g) > terms.l1[j]:
-            scale = terms.l1[j] / abs(g)
+        if scale * abs(g) > terms.l1[j] and not (curved and l2[j] > 0.0):
+            unbounded = terms.lower[j] == -np.inf if g > 0.0 else terms.upper[j] == np.inf
+            scale = terms.l1[j] / abs(g) if unbounded else scale
     return scale
 
 
@@ -185,6 +191,8 @@ def _fenchel_gap(terms: Any, l2: Array, w: Array, gradient: Array, scale: float)
     total = 0.0
     for j in range(len(l2)):
         g = scale * (gradient[j] - l2[j] * w[j])
+        if _rests(terms, j, w[j], g):
+            continue
         if l2[j] > 0.0:
             v = shrink(terms, j, -g / l2[j], 1.0 / l2[j])
         else:
@@ -197,18 +205,18 @@ def _fenchel_gap(terms: Any, l2: Array, w: Array, gradient: Array, scale: float)
 
 @kernel
 def duality_gap(
-    terms: Any, l2: Array, w: Array, gradient: Array, loss: float, quadratic: bool
+    terms: Any, l2: Array, w: Array, gradient: Array, loss: float, odds: float
 ) -> float:
     """Bound the gap of a convex, non-negative `loss`, over as many parameters as `l2` has.
 
     For any s in [0, 1] the loss is at least s times its tangent plane, and that plus the penalty
-    can be minimised coordinate by coordinate. A sum of squares gives away only ``(1 - s)²`` of its
-    value instead of ``1 - s``.
+    can be minimised coordinate by coordinate. That gives away ``1 - s`` of the loss, or
+    ``(1 - s)² · odds`` if less: see `Objective.odds`.
     """
     best, tried = np.inf, -1.0
     for curved in range(2):
         s = _dual_scale(terms, l2, w, gradient, curved == 1)
         if s != tried:
-            share = (1.0 - s) ** 2 if quadratic else 1.0 - s
-            best, tried = min(best, share * loss + _fenchel_gap(terms, l2, w, gradient, s)), s
+            lost = (1.0 - s) * min(loss, (1.0 - s) * odds) if s < 1.0 else 0.0
+            best, tried = min(best, lost + _fenchel_gap(terms, l2, w, gradient, s)), s
     return best

@@ -10,7 +10,7 @@ import numpy as np
 
 from .cholesky import factor_scaled, solve_scaled
 from .compiler import Array, helper, kernel
-from .gram import dense_gram, mirror
+from .gram import add_class_pair, dense_gram, mirror
 from .probabilities import class_probabilities, row_variances
 from .quadratic import minimize
 from .separable import l1_norm
@@ -34,6 +34,10 @@ class GramWork(NamedTuple):
     ones: Array
     block: Array
     line: int
+    places: Array  # (width, n_lines): where each parameter is
+    h: Array  # (n_rows,)
+    probabilities: Array  # (width, n_rows)
+    gram: Array  # with the column of ones, whether or not there is an intercept
 
 
 @helper
@@ -42,11 +46,33 @@ def _fill(out: Array, value: float) -> None:
         out[k] = value
 
 
-@helper
-def _add_block(G: Array, sign: float, H: Array, a: int, b: int, width: int) -> None:
-    for j in range(len(H) // width):
-        for k in range(len(H) // width):
-            H[j * width + a, k * width + b] += sign * G[j, k]
+@kernel
+def _hessian(X: Any, loss: Any, scratch: Any, residuals: Array, work: GramWork, H: Array) -> None:
+    # A constant for `first` or `both` would compile the kernels below a second time.
+    first, both = np.int64(0), np.bool_(False)
+    h, P, G, n = work.h, work.probabilities, work.gram, len(work.h)
+    _fill(H.reshape(-1), 0.0)
+    if scratch is None:
+        row_variances(residuals, loss.weights, work.rows, first, n, h)
+    else:
+        class_probabilities(residuals, loss, work.rows, first, n, P)
+    for b in range(1, max(len(P), 2)):
+        for a in range(b):
+            if scratch is not None:
+                for i in range(n):
+                    h[i] = loss.weights[i] * P[a, i] * P[b, i]
+            _fill(G.reshape(-1), 0.0)
+            dense_gram(
+                X, h, 0.0, work.rows, first, n, work.columns, work.targets, work.ones,
+                work.block, work.line, G.reshape(-1),
+            )  # fmt: skip
+            mirror(G, both, work.ones)
+            if scratch is None:
+                for j in range(len(H)):
+                    for k in range(len(H)):
+                        H[j, k] = G[j, k]
+            else:
+                add_class_pair(G, work.places, a, b, H)
 
 
 @helper
@@ -76,10 +102,9 @@ def newton_steps(
     """
     n, d, size = len(loss.weights), len(X.center), len(l2)
     width = len(residuals) // n
-    end, full = d * width, (d + 1) * width
+    first, end, full = np.int64(0), d * width, (d + 1) * width
     w, g, step = np.empty(full + SLACK), np.empty(full + SLACK), np.empty(size)
     H, R, scale = np.empty((size, size)), np.empty((size, size)), np.empty(size)
-    G, h, P = np.empty((d + 1, d + 1)), np.empty(n), np.empty((width, n))
     _fill(w, 0.0)
     _fill(step, 0.0)
     count, passes, length, settled = -1, 0.0, 1.0, False
@@ -101,8 +126,8 @@ def newton_steps(
             _fill(g, 0.0)
             passes += 1.0
             new += sweep(
-                X, loss, w[:end].reshape(shape), w[end:full], work.rows, 0, n, block_rows, scratch,
-                residuals, g[:end].reshape(shape), g[end:full],
+                X, loss, w[:end].reshape(shape), w[end:full], work.rows, first, n, block_rows,
+                scratch, residuals, g[:end].reshape(shape), g[end:full],
             )  # fmt: skip
             if not new <= value * (1.0 + _ROUNDING) + 1e-4 * length * slope:
                 length *= 0.5
@@ -118,25 +143,7 @@ def newton_steps(
 
         if count < 2 or decrement > min(_SETTLING * value, _QUADRATIC * record[count - 1, 3]):
             passes += 1.0
-            _fill(H.reshape(-1), 0.0)
-            if scratch is None:
-                row_variances(residuals, loss.weights, work.rows, 0, n, h)
-            else:
-                class_probabilities(residuals, loss, work.rows, 0, n, P)
-            # diag(p) - p pᵀ = Σ_{a<b} p_a p_b (e_a - e_b)(e_a - e_b)ᵀ
-            for b in range(min(width - 1, 1), width):
-                for a in range(max(b, 1)):
-                    for i in range(n if width > 1 else 0):
-                        h[i] = loss.weights[i] * P[a, i] * P[b, i]
-                    _fill(G.reshape(-1), 0.0)
-                    dense_gram(
-                        X, h, 0.0, work.rows, 0, n, work.columns, work.targets, work.ones,
-                        work.block, work.line, G.reshape(-1),
-                    )  # fmt: skip
-                    mirror(G, False, work.ones)
-                    for k in range(4 if width > 1 else 1):
-                        sign = 1.0 if k < 2 else -1.0
-                        _add_block(G, sign, H, b if k % 2 else a, b if 0 < k < 3 else a, width)
+            _hessian(X, loss, scratch, residuals, work, H)
             if scratch is not None:
                 _curve_shifts(H, 0 if terms is None else end, width)
             for p in range(size):
@@ -153,7 +160,7 @@ def newton_steps(
         length = min(max(length * slope / (slope - after), 1.0), 2.0) if short else 1.0
         slope = 0.0
         if terms is None:
-            solve_scaled(R, scale, gradient, 0, step)
+            solve_scaled(R, scale, gradient, first, step)
             for p in range(size):
                 step[p] = -step[p]
         else:

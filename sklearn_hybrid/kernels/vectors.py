@@ -22,17 +22,18 @@ def store_pair(
     new_gradient: Array,
     scale: float,
     S: Array,
-    y: Array,
+    Y: Array,
     k: int,
+    count: int,
     full_y: Array,
     start: int,
     stop: int,
 ) -> Array:
-    """Store the scaled step in ``S[k]`` and the gradient's change in `y`. Return ``S @ y``."""
+    """Store the scaled step in ``S[k]`` and the gradient's change in ``Y[k]``; return ``S y``."""
     for j in range(index(start), index(stop)):
         S[k, j] = scale * (new_w[j] - w[j])
-        y[j] = full_y[j] = scale * (new_gradient[j] - gradient[j])
-    return dots(S, full_y, start, stop)
+        Y[k, j] = full_y[j] = scale * (new_gradient[j] - gradient[j])
+    return dots(S[:count], full_y, start, stop)
 
 
 @kernel

@@ -218,7 +218,13 @@ class Objective(ABC):
         """Return a bound on ``f(w) - f*``, given the full value and the smooth gradient."""
         if not self.convex:
             return math.inf
-        return min(value, self.penalty.duality_gap(w, value, gradient, len(w), self.quadratic))
+        return min(value, self.penalty.duality_gap(w, value, gradient, len(w), self.odds))
+
+    def odds(self, w: Array, loss: float) -> float:
+        """Return c such that the loss lies above its tangent plane at `w` with s times the slope,
+        lowered by ``(1 - s)² c``. For a sum of squares that is the `loss` itself.
+        """
+        return loss if self.quadratic else math.inf
 
     def needs_certificate(self) -> bool:
         """Tell whether a fit should go on until `gap_bound` itself is small."""

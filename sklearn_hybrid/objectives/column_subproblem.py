@@ -33,7 +33,7 @@ class ColumnSubproblem(Subproblem):
     def _copy(self, design: Design, h: Array, lines: Array, l2: Array, dtype: type) -> None:
         chosen = lines[lines < design.n_features]
         self.size, self.n_rows = len(chosen), design.n_rows
-        counts = design.column_counts[:, chosen]
+        counts = design.column_counts.take(chosen, axis=1)
         starts = np.append(0, np.cumsum(counts.sum(axis=0)))
         cursors = np.ascontiguousarray(starts[:-1] + np.cumsum(counts, axis=0) - counts)
         # Long columns come last: their slopes, which rule the duality gap, are the most disturbed.

@@ -154,7 +154,8 @@ class LinearObjective(DesignObjective):
         level = np.median(sample)
         for _ in range(6):
             level *= stride * (sample / (sample + level)).sum() / target
-        return diagonal + level
+        # Any unevenness leads out of the rows' span, which costs iterations, so a slight one goes.
+        return diagonal + level if diagonal.max() > level else np.full(len(diagonal), level)
 
     def diagonal_metric(self, w: Array, batch: Batch) -> Metric:
         sums, diagonal = self.design.moments(self.row_curvature(w, batch), batch)
@@ -177,8 +178,10 @@ class LinearObjective(DesignObjective):
     def sample_size(self, lines: Array | None, batch: Batch, n_grams: int = 1) -> float:
         """Return how many rows an inexact Gram matrix draws; all, if a sample would save little."""
         n_rows = self.n_examples * self.share(batch)
-        whole = n_grams * self.gram_seconds(n_rows, lines, False) / self.pass_seconds
         size = self.design.n_lines if lines is None else len(lines)
+        if ROWS_PER_PARAM * size >= n_rows:
+            return n_rows
+        whole = n_grams * self.gram_seconds(n_rows, lines, False) / self.pass_seconds
         draws = max(ROWS_PER_PARAM * size, n_rows * self.share(batch) / whole)
         return draws if whole * (1.0 - draws / n_rows) > self.sampling_cost(batch) else n_rows
 
@@ -208,7 +211,9 @@ class LinearObjective(DesignObjective):
         return G
 
     def _lines(self, subset: Array | None) -> Array | None:
-        return subset if subset is None or self.width == 1 else np.unique(subset // self.width)
+        if subset is None or self.width == 1:
+            return subset
+        return np.bincount(subset // self.width).nonzero()[0]
 
     def hessian_cost(self, subset: Array | None, batch: Batch, exact: bool) -> float:
         size = self.design.n_lines if subset is None else len(subset)
@@ -248,7 +253,7 @@ class LinearObjective(DesignObjective):
         design = self.design
         if exact or batch is not None or self.width > 1 or not design.is_sparse:
             return math.inf
-        entries = design.column_counts[:, subset[subset < design.n_features]].sum()
+        entries = design.column_counts.take(subset[subset < design.n_features], axis=1).sum()
         sweep = entries * SECONDS_PER_ENTRY * design.n_threads + OVERHEAD_SECONDS
         return 1.5 + _COLUMN_SWEEPS * sweep / self.pass_seconds
 

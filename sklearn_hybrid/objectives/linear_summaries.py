@@ -69,7 +69,7 @@ class DesignObjective(Objective):
 
     def gap_bound(self, w: Array, value: float, gradient: Array) -> float:
         """A duality gap, and the intercept's part."""
-        gap = self.penalty.duality_gap(w, value, gradient, self.n_coefs, self.quadratic)
+        gap = self.penalty.duality_gap(w, value, gradient, self.n_coefs, self.odds)
         if self.design.intercept and gap < value:
             slopes = gradient[self.n_coefs :]
             gap += _INTERCEPT_MARGIN * float(

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..kernels.compiler import Array
 from ..kernels.losses import LogisticLoss, SoftmaxLoss
-from ..kernels.probabilities import row_variances
+from ..kernels.probabilities import row_variances, wrong_odds
 from ..kernels.threads import part_count, run_slices
 from .base import Batch, Shortcut
 from .design import Design, listed
@@ -93,6 +93,10 @@ class LogisticObjective(ClassObjective, LinearObjective):
         # Without a penalty, the loop must decide whether the classes are separable.
         least = 0.0 if self.is_penalised else SEPARATED_LOSS * self.null_value
         return newton_shortcut(self, w, tol, least)
+
+    def odds(self, w: Array, loss: float) -> float:
+        # The plane is lowered by a Kullback-Leibler divergence, which χ² bounds.
+        return wrong_odds(self.residuals(w, None), self.labels, self.weights)
 
     def row_curvature(self, w: Array, batch: Batch) -> Array:
         known, out = self._curvature_at, self._curvature

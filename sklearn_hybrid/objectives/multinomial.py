@@ -13,6 +13,7 @@ import numpy as np
 
 from ..kernels.cholesky import solve_scaled
 from ..kernels.compiler import Array
+from ..kernels.gram import add_class_pair
 from ..kernels.losses import SoftmaxForm
 from ..kernels.probabilities import class_probabilities
 from ..kernels.threads import part_count, run_slices
@@ -101,12 +102,6 @@ class MultinomialObjective(LogisticObjective):
         form = SoftmaxForm(self.residuals(w, batch), self.labels, self.weights)
         return self.design.sweep(form, v, self.width, batch)[1]
 
-    def _pairs(self, subset: Array | None) -> list[tuple[Array, Array]]:
-        """Return, for each class, its positions in `subset` and their lines."""
-        chosen = np.arange(self.n_params) if subset is None else subset
-        places = [np.flatnonzero(chosen % self.width == k) for k in range(self.width)]
-        return [(place, chosen[place] // self.width) for place in places]
-
     def _pair_draws(self, lines: Array | None, batch: Batch) -> float:
         # A class's block sums its pairs, so each pair needs only a share of the usual sample.
         draws = self.sample_size(lines, batch, math.comb(self.width, 2))
@@ -127,19 +122,17 @@ class MultinomialObjective(LogisticObjective):
         self, w: Array, batch: Batch, subset: Array | None, exact: bool
     ) -> tuple[Array, float]:
         # diag(p) - p pᵀ = Σ_{a<b} p_a p_b (e_a - e_b)(e_a - e_b)ᵀ: a Gram matrix for each pair.
-        (P, weights), classes = self.probabilities(w, batch), self._pairs(subset)
-        size = self.n_params if subset is None else len(subset)
-        H = np.zeros((size, size))
+        P, weights = self.probabilities(w, batch)
+        chosen = np.arange(self.n_params) if subset is None else subset
+        places = np.full((self.width, self.design.n_lines), -1)
+        places[chosen % self.width, chosen // self.width] = np.arange(len(chosen))
+        H, used = np.zeros((len(chosen), len(chosen))), places >= 0
         for a, b in itertools.combinations(range(self.width), 2):
-            lines = None if subset is None else np.union1d(classes[a][1], classes[b][1])
+            lines = None if subset is None else (used[a] | used[b]).nonzero()[0]
             draws = math.inf if exact else self._pair_draws(lines, batch)
             G = self.weighted_gram(weights * P[a] * P[b], batch, lines, exact, draws)
-            for k, m in itertools.product((a, b), repeat=2):
-                if lines is None:
-                    H[k :: self.width, m :: self.width] += G if k == m else -G
-                else:
-                    block = G[np.ix_(*(np.searchsorted(lines, classes[c][1]) for c in (k, m)))]
-                    H[np.ix_(classes[k][0], classes[m][0])] += block if k == m else -block
+            pair = places[[a, b]]
+            add_class_pair(G, pair if lines is None else pair.take(lines, axis=1), 0, 1, H)
         return H, NOISE[not (exact or self.design.is_sparse)]
 
     def by_score(self, diagonal: Array, w: Array, batch: Batch) -> Metric:

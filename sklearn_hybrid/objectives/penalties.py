@@ -1,6 +1,7 @@
 """Everything that is added to a loss: an L2 term, an L1 term and bounds, or any operator."""
 
 import math
+from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
@@ -83,7 +84,12 @@ class Penalty:
         return self.prox(w, np.zeros(len(w))) if self.has_bounds or self.operator else w
 
     def duality_gap(
-        self, w: Array, value: float, gradient: Array, size: int, quadratic: bool
+        self,
+        w: Array,
+        value: float,
+        gradient: Array,
+        size: int,
+        odds: Callable[[Array, float], float],
     ) -> float:
         """Bound the gap of a convex, non-negative loss, over the first `size` parameters."""
         l2 = self.l2[:size]
@@ -91,5 +97,5 @@ class Penalty:
             return separable.ridge_gap(l2, gradient)
         if self.operator is not None:
             return math.inf
-        loss = max(value - self.value(w) - 0.5 * float(self.l2 @ (w * w)), 0.0)
-        return separable.duality_gap(self.terms, l2, w, gradient, loss, quadratic)
+        loss = max(value - self.value(w) - 0.5 * float(self.l2.dot(w * w)), 0.0)
+        return separable.duality_gap(self.terms, l2, w, gradient, loss, odds(w, loss))

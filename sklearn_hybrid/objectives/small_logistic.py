@@ -56,7 +56,14 @@ def newton_shortcut(
         return None
     d = design.n_features
     block = work_block(design.n_rows, d + 1, np.float64)
-    work = GramWork(ALL_ROWS, np.arange(d), NO_TARGETS, np.ones(d + 1), *block)
+    places, table = (
+        np.arange(len(w)).reshape(-1, width).T.copy(),
+        np.empty((1 + width, design.n_rows)),
+    )
+    work = GramWork(
+        ALL_ROWS, np.arange(d), NO_TARGETS, np.ones(d + 1), *block,
+        places, table[0], table[1:], np.empty((d + 1, d + 1)),
+    )  # fmt: skip
     points, record = np.empty((_MOST_STEPS, len(w))), np.empty((_MOST_STEPS, 4))
     points[0], gradient = w, np.empty(len(w))
     count = newton_steps(

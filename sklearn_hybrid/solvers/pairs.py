@@ -1,11 +1,13 @@
 """The memory of L-BFGS."""
 
+import functools
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from ..kernels import elementwise, vectors
-from ..kernels.compiler import Array
+from ..kernels.compiler import Array, Kernel
 from ..kernels.threads import part_count, run_slices
 from .base import Point, Problem
 
@@ -31,39 +33,33 @@ class Pairs:
     def clear(self) -> None:
         self.count, self.newest = 0, -1
 
-    def _dots(self, M: Array, v: Array) -> Array:
-        parts = run_slices(
-            lambda a, b: vectors.dots(M[: self.count], v, a, b), self.size, self.n_parts
-        )
+    def _summed(self, function: Kernel, *arguments: Any) -> Array:
+        if self.n_parts == 1:
+            return function(*arguments, 0, self.size)
+        parts = run_slices(functools.partial(function, *arguments), self.size, self.n_parts)
         return sum(parts[1:], parts[0])
 
     def _combine(self, a: float, v: Array, M: Array, b: Array) -> Array:
         out = np.empty(self.size)
-        run_slices(
-            lambda start, stop: vectors.combine(a, v, M[: self.count], b, out, start, stop),
-            self.size,
-            self.n_parts,
-        )
+        run_slices(functools.partial(vectors.combine, a, v, M, b, out), self.size, self.n_parts)
         return out
 
-    def add(self, old: Point, new: Point) -> None:
-        """Remember a step, unless it shows no positive curvature."""
+    def add(self, old: Point, new: Point) -> float:
+        """Remember a step, unless it shows no positive curvature.
+
+        Returns the share of the step at which a parabola with its slopes is least; one if none is.
+        """
         ends = (old.w, old.gradient, new.w, new.gradient)
         before, after = elementwise.slopes(*ends)
         if not after - before > 1e-10 * abs(before):
-            return
+            return 1.0
         k = self.newest = (self.newest + 1) % len(self.S)
-        self.count = max(self.count, k + 1)
+        count = self.count = max(self.count, k + 1)
         # Scaling a pair changes nothing; to s·y = 1, it keeps it within the range of float32.
-        scale = (after - before) ** -0.5
-
-        def store(start: int, stop: int) -> Array:
-            S = self.S[: self.count]
-            return vectors.store_pair(*ends, scale, S, self.Y[k], k, self._y, start, stop)
-
-        parts = run_slices(store, self.size, self.n_parts)
-        self.sy[: self.count, k] = sum(parts[1:], parts[0])
+        pair = (*ends, (after - before) ** -0.5, self.S, self.Y, k, count, self._y)
+        self.sy[:count, k] = self._summed(vectors.store_pair, *pair)
         self.sy[k, k] = 1.0
+        return before / (before - after)
 
     def gamma(self, solve: Callable[[Array], Array]) -> float:
         """Return the multiple of the initial inverse `solve` that fits the newest pair."""
@@ -74,14 +70,15 @@ class Pairs:
         """Return minus the inverse Hessian's model times `g`."""
         if not self.count:
             return -gamma * solve(g)
+        S, Y, ring = self.S[: self.count], self.Y[: self.count], (self.sy, self.newest)
         if self.n_parts == 1:
-            memory = (self.S[: self.count], self.Y[: self.count], self.sy, self.newest)
-            alpha, q = vectors.first_half(*memory, g)
-            return vectors.second_half(*memory, alpha, solve(q), gamma)
-        alpha = vectors.first_loop(self.sy, self.newest, self._dots(self.S, g))
-        r = solve(self._combine(1.0, g, self.Y, alpha))
-        steps = vectors.second_loop(self.sy, self.newest, alpha, self._dots(self.Y, r), gamma)
-        return self._combine(-gamma, r, self.S, steps)
+            # The same steps in two calls instead of six, which shows on short vectors.
+            alpha, q = vectors.first_half(S, Y, *ring, g)
+            return vectors.second_half(S, Y, *ring, alpha, solve(q), gamma)
+        alpha = vectors.first_loop(*ring, self._summed(vectors.dots, S, g))
+        r = solve(self._combine(1.0, g, Y, alpha))
+        steps = vectors.second_loop(*ring, alpha, self._summed(vectors.dots, Y, r), gamma)
+        return self._combine(-gamma, r, S, steps)
 
     def hessian(self, diagonal: Array) -> Callable[[Array], Array]:
         """Return the product with the Hessian's model that starts from `diagonal`.

@@ -16,6 +16,8 @@ _QUADRATIC_MEMORY = 2
 _FIRST_STEP = 0.618
 # On a loss that decays exponentially a Newton step leaves 1/e of the slope, and is far too short.
 _NEWTON_STEEP = 0.25
+# How far one step may change the scale of the model.
+_MOST_RESCALING = 4.0
 
 
 class PlainQuasiNewton(Direction):
@@ -67,8 +69,9 @@ class QuasiNewton(PlainQuasiNewton, Auditor):
         self._latest, metric = point, self.curvature.metric
         assert metric is not None
         current = self.curvature.is_current(point)
-        gamma = 1.0 if current and metric.faithful else self.pairs.gamma(metric.solve)
-        direction = self.pairs.direction(point.gradient, metric.solve, gamma)
+        if not self.pairs.count or (current and metric.faithful):
+            self._gamma = 1.0
+        direction = self.pairs.direction(point.gradient, metric.solve, self._gamma)
         error = metric.error if metric.faithful else 1.0
         step = along(
             point, direction, current and metric.faithful, error if current else max(error, 0.5)
@@ -82,7 +85,10 @@ class QuasiNewton(PlainQuasiNewton, Auditor):
         return step._replace(may_estimate=far and not metric.faithful)
 
     def learn(self, old: Point, new: Point, length: float) -> None:
-        self.pairs.add(old, new)
+        # The model is rescaled by the length that would have been best. The usual ``s·y / y·H y``
+        # follows the stiffest directions, which the pairs already hold, and costs a second solve.
+        best = length * self.pairs.add(old, new)
+        self._gamma *= min(max(best, 1.0 / _MOST_RESCALING), _MOST_RESCALING)
         self.curvature.pace.learn(old, new)
 
     def inherit(self, earlier: Direction | None) -> None:

@@ -161,7 +161,8 @@ class WorkingSet(Auditor):
         self.problem.work += found.cost
         # A model that is dearer to solve than to build is never kept when out of date.
         self._dear = found.cost > 0.3 * self._cost
-        self._renew = self._dear and not objective.quadratic
+        moves = found.decrease > _TIGHT * abs(point.value)
+        self._renew = self._dear and moves and not objective.quadratic
         target = point.w.copy()
         target[chosen] = found.w
         step = towards(self.problem, point, target, 0.5 * outside + found.decrease)
