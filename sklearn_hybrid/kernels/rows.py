@@ -9,10 +9,12 @@ import numpy as np
 
 from .compiler import Array, generic, helper
 from .lanes import LANES, zeros
-from .partial import load_part
+from .partial import load_part, prefetch
 
 # Unsigned indices spare the test for negative ones, which would stop vectorisation.
 index = np.uint64
+# The most entries of a row that are asked for ahead of their use.
+_PREFETCHED = 128
 
 
 class DenseRows(NamedTuple):
@@ -65,6 +67,30 @@ def _columns_entry(X: Any, i: int, position: int) -> Any:
 @entry.register(SparseRows)
 def _sparse_entry(X: Any, i: int, position: int) -> Any:
     return index(X.indices[position]), np.float64(X.values[position])
+
+
+@generic
+def prefetch_row(X: Any, i: int) -> None:
+    """Ask for the beginning of row `i`; the processor follows on from there."""
+
+
+@prefetch_row.register(DenseRows)
+def _prefetch_dense(X: Any, i: int) -> None:
+    for j in range(0, min(len(X.center) + 7, _PREFETCHED), 8):
+        prefetch(X.values, i * len(X.center) + j)
+
+
+@prefetch_row.register(DenseColumns)
+def _prefetch_columns(X: Any, i: int) -> None:
+    for j in range(min(len(X.center), _PREFETCHED)):
+        prefetch(X.values, j * X.values.shape[1] + i)
+
+
+@prefetch_row.register(SparseRows)
+def _prefetch_sparse(X: Any, i: int) -> None:
+    for position in range(X.indptr[i], min(X.indptr[i + 1], X.indptr[i] + _PREFETCHED), 8):
+        prefetch(X.values, position)
+        prefetch(X.indices, position)
 
 
 @helper

@@ -10,15 +10,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .compiler import Array, borrowing_kernel, helper, kernel
+from .compiler import Array, borrowing_kernel, generic, helper, kernel
 from .losses import differentiate
-from .rows import centred_entry, index, row_span
+from .rows import DenseColumns, DenseRows, SparseRows, centred_entry, index, prefetch_row, row_span
 from .separable import shrink
 
 PLAIN, ADAGRAD, ADADELTA, ADAM = range(4)
 # The published defaults of Adadelta and Adam.
 _ADADELTA_DECAY, _ADADELTA_FLOOR = 0.95, 1e-6
 _ADAM_FIRST, _ADAM_SECOND, _FLOOR = 0.9, 0.999, 1e-8
+# Rows come in random order, so each is asked for this many turns before its own.
+_ROWS_AHEAD = 4
 
 
 class Stepper(NamedTuple):
@@ -100,7 +102,35 @@ def catch_up_all(state: Any, now: int, factor: float) -> None:
         _catch_up(state, j, now, factor)
 
 
-@kernel
+def epoch_work(n_lines: int, width: int) -> tuple[Array, ...]:
+    """Return the work space of `row_epoch`."""
+    lines = np.empty(n_lines, np.int64), np.empty(n_lines, np.uint64)
+    return *lines, *np.empty((3, width, n_lines)), *np.empty((3, width)), np.empty((width, 2))
+
+
+@generic
+def _place(X: Any, numbers: Array, first: int, j: int) -> Any:
+    """Return the place of column `j` among the lines that a mini-batch touches."""
+
+
+@_place.register(DenseRows, DenseColumns)
+def _dense_place(X: Any, numbers: Array, first: int, j: int) -> Any:
+    return j
+
+
+@_place.register(SparseRows)
+def _sparse_place(X: Any, numbers: Array, first: int, j: int) -> Any:
+    return index(numbers[j] - first)
+
+
+@helper
+def _add_row(X: Any, i: int, numbers: Array, first: int, factor: float, out: Array) -> None:
+    for position in range(*row_span(X, i)):
+        j, x = centred_entry(X, i, position)
+        out[_place(X, numbers, first, j)] += x * factor
+
+
+@borrowing_kernel
 def row_epoch(
     X: Any,
     shift: Array,
@@ -115,6 +145,7 @@ def row_epoch(
     now: int,
     memory: Array,
     saga: bool,
+    work: Any,
 ) -> None:
     """Take one step for each of `factors`, on consecutive mini-batches of the rows in `order`.
 
@@ -123,38 +154,39 @@ def row_epoch(
     has the residuals that `state.anchor` was summed from; with `saga` both follow the run.
     """
     w, n_lines = state.w, len(state.w) // width
-    # For each parameter, the mini-batch's gradient and SAGA's change of the anchor.
-    sums, stamps = np.empty((len(w), 2)), np.empty(n_lines, np.int64)
-    touched = np.empty(n_lines, np.uint64)
-    z, r, bias, totals = np.empty(width), np.empty(width), np.empty(width), np.empty((width, 2))
+    # A mini-batch numbers the lines that it touches, from `first` on, and works on a copy of them:
+    # for each score the parameters, their gradient, and SAGA's change of the anchor.
+    numbers, touched, local, sums, changes, z, r, bias, totals = work
     for line in range(n_lines):
-        stamps[line] = -1
+        numbers[line] = -1
+    first = count = 0
     for step in range(len(factors)):
         batch = order[step * batch_size : (step + 1) * batch_size]
-        count = 0
+        first, count = first + count, 0
         for line in always:
-            stamps[line], touched[count] = step, line
+            numbers[line], touched[count] = first + count, line
             count += 1
         for i in batch if count < n_lines else batch[:0]:
             for position in range(*row_span(X, i)):
                 j, x = centred_entry(X, i, position)
-                if stamps[j] != step:
-                    stamps[j], touched[count] = step, j
+                if numbers[j] < first:
+                    numbers[j], touched[count] = first + count, j
                     count += 1
         for k in range(width):
             bias[k] = totals[k, 0] = totals[k, 1] = 0.0
             for c in range(count):
                 p = touched[c] * index(width) + index(k)
                 _catch_up(state, p, now + step, factors[step])
-                sums[p, 0] = sums[p, 1] = 0.0
+                local[k, c], sums[k, c], changes[k, c] = w[p], 0.0, 0.0
                 if c < len(always):
                     bias[k] -= shift[c] * w[p]
-        for i in batch:
+        for t, i in enumerate(batch):
+            prefetch_row(X, order[min(step * batch_size + t + _ROWS_AHEAD, len(order) - 1)])
             for k in range(width):
                 score = bias[k]
                 for position in range(*row_span(X, i)):
                     j, x = centred_entry(X, i, position)
-                    score += x * w[j * index(width) + index(k)]
+                    score += x * local[k, _place(X, numbers, first, j)]
                 z[k] = score
             differentiate(loss, i, i + 1, width, z, r)
             for k in range(width):
@@ -166,14 +198,13 @@ def row_epoch(
                 estimate = change * inverse_chances[i] / len(batch)
                 totals[k, 0] += estimate
                 totals[k, 1] += change
-                for position in range(*row_span(X, i)):
-                    j, x = centred_entry(X, i, position)
-                    sums[j * index(width) + index(k), 0] += x * estimate
-                    sums[j * index(width) + index(k), 1] += x * change
+                _add_row(X, i, numbers, first, estimate, sums[k])
+                if saga:
+                    _add_row(X, i, numbers, first, change, changes[k])
         for c in range(count):
             offset = shift[c] if c < len(always) else 0.0
             for k in range(width):
                 p = touched[c] * index(width) + index(k)
-                _update(state, p, sums[p, 0] - offset * totals[k, 0], now + step, factors[step])
+                _update(state, p, sums[k, c] - offset * totals[k, 0], now + step, factors[step])
                 if saga:
-                    state.anchor[p] += sums[p, 1] - offset * totals[k, 1]
+                    state.anchor[p] += changes[k, c] - offset * totals[k, 1]

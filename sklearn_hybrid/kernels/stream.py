@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from .compiler import Array, borrowing_kernel, helper
 from .losses import differentiate
-from .rows import centred_entry, index, row_span
+from .rows import centred_entry, index, prefetch_row, row_span
 
 # The lines of the table of columns. The last two are zero between chunks.
 SQUARES, PEAK, NEW_SQUARES, STEP = range(4)
@@ -145,8 +145,9 @@ def epoch(
     n_rounds = max(n_entries // (_ENTRIES_PER_PROX * len(lines) + 1), 1) if penalised else 1
     steps = columns[STEP]
     for turn in range(n_rounds):
-        for i in order[len(order) * turn // n_rounds : len(order) * (turn + 1) // n_rounds]:
-            reach = 0.0
+        for t in range(len(order) * turn // n_rounds, len(order) * (turn + 1) // n_rounds):
+            i, reach = order[t], 0.0
+            prefetch_row(X, order[min(t + 2, len(order) - 1)])
             for k in range(width):
                 score, reach = bias[k], bias_step
                 for position in range(*row_span(X, i)):

@@ -4,6 +4,7 @@ numba's own parallel back ends kill forked children or abort under concurrent ca
 is cut into a fixed number of parts whose results come back in order, so sums are reproducible.
 """
 
+import contextvars
 import functools
 import os
 import threading
@@ -21,6 +22,8 @@ T = TypeVar("T")
 _SECONDS_PER_PART = 8e-5
 # Ctrl-C is noticed only between calls of a kernel.
 _SECONDS_PER_CALL = 0.25
+# The work within a part is not shared out again.
+_in_part = contextvars.ContextVar("in_part", default=False)
 
 
 @functools.cache
@@ -42,15 +45,26 @@ def thread_count(n_jobs: int | None) -> int:
 
 def part_count(n_threads: int, seconds: float) -> int:
     """Return how many parts pay for a job that takes one thread about `seconds`."""
-    return max(1, min(n_threads, int(seconds / _SECONDS_PER_PART)))
+    n_parts = min(n_threads, int(seconds / _SECONDS_PER_PART))
+    return n_parts if n_parts > 1 and not _in_part.get() else 1
+
+
+def _run_part(task: Callable[[int], T], part: int) -> T:
+    outside = _in_part.set(True)
+    try:
+        return task(part)
+    finally:
+        _in_part.reset(outside)
 
 
 def run_parts(task: Callable[[int], T], n_parts: int) -> list[T]:
     """Return ``[task(0), ..., task(n_parts - 1)]``, computed side by side."""
+    if n_parts == 1:
+        return [task(0)]
     watchful = n_parts <= _available_cores()
-    jobs = [Job(functools.partial(task, part), watchful) for part in range(1, n_parts)]
+    jobs = [Job(functools.partial(_run_part, task, part), watchful) for part in range(1, n_parts)]
     try:
-        first = task(0)
+        first = _run_part(task, 0)
     finally:
         for job in jobs:
             job.wait()

@@ -26,6 +26,8 @@ Batch = Array | None
 _FEW_PARAMS = 200
 # The relative length of a finite difference, which is also about its relative error.
 _DIFFERENCE = 1e-7
+# The relative fall of the objective after which a model of its curvature is out of date.
+DRIFT = 0.03
 
 
 class CurvatureModel(NamedTuple):
@@ -34,7 +36,7 @@ class CurvatureModel(NamedTuple):
     cost: float
     build: Callable[[Array, Batch], Metric]
     full: bool = False  # whether it has every entry, and so may be faithful
-    drift: float = 0.03  # the relative fall of the objective after which it is out of date
+    drift: float = DRIFT
 
 
 class Shortcut(NamedTuple):

@@ -80,9 +80,9 @@ class LogisticObjective(ClassObjective, LinearObjective):
     ) -> None:
         null_value, self._null_intercepts = null_model(totals)
         if len(totals) == 2:
-            super().__init__(
-                design, LogisticLoss(2.0 * labels - 1.0, weights), 1, penalty, null_value
-            )
+            signs = 2.0 * labels
+            signs -= 1.0
+            super().__init__(design, LogisticLoss(signs, weights), 1, penalty, null_value)
         else:
             super().__init__(design, SoftmaxLoss(labels, weights), len(totals), penalty, null_value)
         self.labels = labels

@@ -7,7 +7,6 @@ classes, and every metric keeps its steps there.
 import functools
 import itertools
 import math
-from typing import Any
 
 import numpy as np
 
@@ -155,25 +154,27 @@ class MultinomialObjective(LogisticObjective):
 
     def _block_metric(self, w: Array, batch: Batch, shared: bool) -> Metric:
         """Keep each class's diagonal block of the Hessian or, if `shared`, their mean."""
-        P, weights = self.probabilities(w, batch)
-        if shared:
-            h = self.row_curvature(w, batch)
-            variances: Any = [(h if batch is None else h[batch]) / self.width]
-            shares = self._class_shares(w, batch) * self.width
-        else:
-            variances = (weights * p * (1.0 - p) for p in P)
-            shares = np.ones(self.width)
-        draws, size = self._block_draws(batch, 1 if shared else self.width), self.design.n_lines
-        grams: list[Any] = [self.weighted_gram(h, batch, None, False, draws) for h in variances]
+        (P, weights), width, size = self.probabilities(w, batch), self.width, self.design.n_lines
+        n_blocks = 1 if shared else width
+        draws = self._block_draws(batch, n_blocks)
 
-        def factor(first: int, last: int) -> None:
-            for k in range(first, last):
-                self.positive(grams[k].ravel()[:: size + 1], self.width)
-                grams[k] = CholeskyMetric(grams[k], NOISE[True])
+        def block(k: int) -> CholeskyMetric:
+            if shared:
+                h = self.row_curvature(w, batch)[slice(None) if batch is None else batch] / width
+            else:
+                h = weights * P[k] * (1.0 - P[k])
+            G = self.weighted_gram(h, batch, None, False, draws)
+            self.positive(G.ravel()[:: size + 1], width)
+            return CholeskyMetric(G, NOISE[True])
 
-        n_parts = min(part_count(self.n_threads, factor_seconds(size)), len(grams))
-        run_slices(factor, len(grams), n_parts)
-        return _ClassBlocks(grams, shares, self.n_threads)
+        # The first block uses all threads, and fills the caches that the others share.
+        blocks, rest = [block(0)], n_blocks - 1
+        seconds = rest * (self.gram_seconds(draws, None, False) + factor_seconds(size))
+        n_parts = part_count(self.n_threads, seconds) if rest >= 2 * self.n_threads else 1
+        for part in run_slices(lambda a, b: [block(k + 1) for k in range(a, b)], rest, n_parts):
+            blocks += part
+        shares = self._class_shares(w, batch) * width if shared else np.ones(width)
+        return _ClassBlocks(blocks, shares, self.n_threads)
 
     def dense_metric(self, w: Array, batch: Batch, exact: bool) -> Metric:
         H, noise = self.hessian(w, batch, None, exact)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from ..kernels.compiler import Array
-from ..kernels.stochastic import Stepper, row_epoch
+from ..kernels.stochastic import Stepper, epoch_work, row_epoch
 from .design import Design
 from .penalties import Penalty
 
@@ -67,4 +67,5 @@ class RowBatches:
                 design.storage, self.shift, self.always, self.loss, width, state,
                 order[first * self.batch_size :], self.inverse_chances, self.batch_size,
                 factors[first : first + stride], now + first, memory, self.saga,
+                epoch_work(design.n_lines, width),
             )  # fmt: skip

@@ -7,7 +7,7 @@ problem never pays for a Hessian, and a hard one pays at most a constant factor 
 
 import math
 
-from ..objectives.base import CurvatureModel
+from ..objectives.base import DRIFT, CurvatureModel
 from ..objectives.metrics import Metric
 from .base import Point, Problem
 
@@ -15,6 +15,8 @@ from .base import Point, Problem
 _OPENING_BUDGET = 5.0
 # A model from a batch with more sampling noise than this is renewed when the batch grows.
 _NOISY = 2e-3
+# A run that should end within this many times the price of a model does not renew it.
+_ENDING = 1.5
 
 
 class Pace:
@@ -24,10 +26,11 @@ class Pace:
         self.problem, self.tol = problem, tol
         self.decreases: list[float] = []
         self.built_at: Point | None = None
+        self.inherited = False  # whether an earlier run paid for the model
         self._work_then = 0.0
 
-    def restart(self, point: Point) -> None:
-        self.built_at, self._work_then = point, self.problem.work
+    def restart(self, point: Point, inherited: bool = False) -> None:
+        self.built_at, self._work_then, self.inherited = point, self.problem.work, inherited
         del self.decreases[:-1]
 
     def learn(self, old: Point, new: Point) -> None:
@@ -50,11 +53,20 @@ class Pace:
         credit = 2.0 if self.problem.objective.quadratic else 1.3
         return min(0.5 * self.remaining(point), credit * self.problem.work)
 
-    def is_stale(self, point: Point, cost: float, drift: float = 0.03) -> bool:
+    def is_current(self, point: Point) -> bool:
+        """Tell whether the model describes the Hessian at `point` itself."""
+        then = self.built_at
+        return (
+            then is not None
+            and then.batch is point.batch
+            and (then.w is point.w or self.problem.objective.quadratic)
+        )
+
+    def is_stale(self, point: Point, cost: float, drift: float = DRIFT) -> bool:
         """Tell whether building the same model again is worth it; see `CurvatureModel`."""
         then = self.built_at
         assert then is not None
-        if then is point or (self.problem.objective.quadratic and then.batch is point.batch):
+        if self.is_current(point):
             return False
         since = self.problem.work - self._work_then
         objective = self.problem.objective
@@ -64,7 +76,9 @@ class Pace:
             and objective.sampling_noise(1.0, then.batch) > _NOISY
         )
         if outgrown or then.value - point.value > drift * abs(point.value):
-            return since >= 0.5 * cost or not self._work_then
+            known = point.batch is None and len(self.decreases) > 2
+            ending = known and self.remaining(point) < _ENDING * cost
+            return (since >= 0.5 * cost or self.inherited) and not ending
         # A crude model seldom explains slow progress, so its renewals are ever further apart.
         wait = cost + 2.0 + min(drift, 1.0) * self._work_then
         return since >= wait and self.remaining(point) > 2.0 * cost + 3.0
@@ -87,7 +101,7 @@ class Curvature:
         if then is not None and then.batch is None and not self.problem.objective.quadratic:
             # A copy of the parameters, since the model is no longer current at them.
             self.metric = earlier.metric
-            self.pace.restart(then._replace(w=then.w.copy()))
+            self.pace.restart(then._replace(w=then.w.copy()), inherited=True)
         earlier.metric = None
 
     def models(self, point: Point) -> list[CurvatureModel]:
@@ -141,12 +155,3 @@ class Curvature:
             self.build(point, level)
             return True
         return False
-
-    def is_current(self, point: Point) -> bool:
-        """Tell whether the model describes the Hessian at `point` itself."""
-        then = self.pace.built_at
-        return (
-            then is not None
-            and then.batch is point.batch
-            and (then.w is point.w or self.problem.objective.quadratic)
-        )

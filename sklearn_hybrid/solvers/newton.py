@@ -80,7 +80,7 @@ class SmoothNewton(ConjugateNewton):
             step = super().propose(point)
             self._budget = max(self._budget, self.problem.work - spent)
             return step
-        if not curvature.is_current(point):
+        if not curvature.pace.is_current(point):
             curvature.build(point, len(models) - 1)
         metric = curvature.metric
         assert metric is not None

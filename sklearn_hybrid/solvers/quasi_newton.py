@@ -68,7 +68,7 @@ class QuasiNewton(PlainQuasiNewton, Auditor):
     def _step(self, point: Point) -> Step:
         self._latest, metric = point, self.curvature.metric
         assert metric is not None
-        current = self.curvature.is_current(point)
+        current = self.curvature.pace.is_current(point)
         if not self.pairs.count or (current and metric.faithful):
             self._gamma = 1.0
         direction = self.pairs.direction(point.gradient, metric.solve, self._gamma)
@@ -101,7 +101,7 @@ class QuasiNewton(PlainQuasiNewton, Auditor):
         better = curvature.level + 1 < len(curvature.models(point))
         if better and curvature.models(point)[curvature.level].full:
             curvature.build(point, curvature.level + 1)
-        elif not curvature.is_current(point):
+        elif not curvature.pace.is_current(point):
             curvature.build(point, curvature.level)
         else:
             return super().recover() and not (curvature.metric and curvature.metric.faithful)

@@ -30,6 +30,8 @@ _METHODS = {
 # An automatic step is cut after an epoch that raised the objective. With variance reduction it
 # also grows after one that did not, since the curvature falls as a classifier becomes sure.
 _CUT, _STRETCH = 0.5, 1.1
+# An epoch that ends uphill by this share of its first slope is ruled by noise, and is cut too.
+_OVERSHOOT = 0.03
 # A forced step has diverged when the objective is this many times its starting value.
 _DIVERGED = 1e6
 
@@ -47,7 +49,7 @@ class SGD(Solver):
         ``1 / t^power``, with t in epochs); "adagrad", "adadelta" or "adam".
     step_size : float or "auto", default="auto"
         "auto" takes the step from the curvature of the data, parameter by parameter, and cuts it
-        when an epoch raises the objective. A number is used as it is, on the mean of the losses; if
+        when an epoch overshoots. A number is used as it is, on the mean of the losses; if
         the run then diverges, it raises a `ValueError`. The adaptive methods measure it in each
         parameter's own units.
     batch_size : int or "auto", default="auto"
@@ -208,6 +210,11 @@ class _Epochs:
             w = problem.penalty.project((1.0 - weight) * point.w + weight / n_steps * state.total)
         return self._judge(point, problem.evaluate(w))
 
+    def _retreat(self, cut: float) -> None:
+        """Restart the momentum. Only a short streak blames the step."""
+        self.factor *= cut if self._streak < 3 else 1.0
+        self._streak = 0
+
     def _judge(self, old: Point, new: Point) -> Point:
         if not self.auto:
             if new.value - self.start.value > _DIVERGED * self.state.unit:
@@ -216,20 +223,20 @@ class _Epochs:
                     'step_size="auto", which takes it from the data.'
                 )
             return new
-        change = new.value - old.value
+        change, kinks = new.value - old.value, self.problem.penalty.change(old.w, new.w)
+        before, after = elementwise.slopes(old.w, old.gradient, new.w, new.gradient)
         if abs(change) < 1e-11 * abs(old.value):
-            slopes = elementwise.slopes(old.w, old.gradient, new.w, new.gradient)
-            change = 0.5 * sum(slopes) + self.problem.penalty.change(old.w, new.w)
+            change = 0.5 * (before + after) + kinks
         if change < 0.0:
-            if self.reduce:
+            if self.reduce and after + kinks > -_OVERSHOOT * (before + kinks):
+                self._retreat(_CUT)
+            elif self.reduce:
                 self._previous, self._streak = old.w, self._streak + 1
                 self.factor *= _STRETCH ** (1.0 / self._streak)
             return new
-        # Momentum that overshot is restarted; only a short streak blames the step.
-        if self._streak < 3:
-            self.factor *= _CUT if self.reduce or change > 0.1 * abs(old.value) else _CUT**0.25
-        self._streak = 0
-        if self.reduce or change > 0.1 * abs(old.value):
+        undone = self.reduce or change > 0.1 * abs(old.value)
+        self._retreat(_CUT if undone else _CUT**0.25)
+        if undone:
             self.state.w[:] = old.w
             self.state.moments[:] = np.nan_to_num(self.state.moments, posinf=0.0, neginf=0.0)
             self._rescale(old)

@@ -101,27 +101,17 @@ class WorkingSet(Auditor):
         if self.chosen is not None and len(self.chosen) == len(point.w):
             return math.inf, 0.0
         if self._sloped is not point:
-            self._sloped, self._known_slopes = point, self._split_slopes(point)
+            self._sloped = point
+            self._known_slopes = separable.split_slopes(
+                self.problem.penalty.terms, point.w, point.gradient, self._scaling, self.chosen
+            )
         return self._known_slopes
-
-    def _split_slopes(self, point: Point) -> tuple[float, float]:
-        return separable.split_slopes(
-            self.problem.penalty.terms, point.w, point.gradient, self._scaling, self.chosen
-        )
-
-    def _is_current(self, point: Point) -> bool:
-        then = self.pace.built_at
-        return (
-            then is not None
-            and then.batch is point.batch
-            and (then.w is point.w or self.problem.objective.quadratic)
-        )
 
     def _is_due(self, point: Point) -> bool:
         if self.chosen is None or self._fell_back or self._renew:
             return True
         inside, outside = self._slopes(point)
-        if outside > _OUTSIDE * inside or (self.newton and not self._is_current(point)):
+        if outside > _OUTSIDE * inside or (self.newton and not self.pace.is_current(point)):
             return True
         slow = len(self.pace.decreases) > 5 and self.pace.remaining(point) > 10.0
         if slow and not self.exact:
@@ -168,7 +158,7 @@ class WorkingSet(Auditor):
         step = towards(self.problem, point, target, 0.5 * outside + found.decrease)
         if not found.exact or outside:
             return step
-        faithful = model.noise < 1e-10 and self.exact and self._is_current(point)
+        faithful = model.noise < 1e-10 and self.exact and self.pace.is_current(point)
         return step._replace(
             faithful=faithful, error=1e-3 if faithful and objective.quadratic else 0.5
         )

@@ -206,4 +206,6 @@ def test_empty_columns_change_nothing(solver, l1_ratio, n_classes):
     plain = make(l1_ratio=l1_ratio, tol=1e-10).fit(X, y)
     model = make(l1_ratio=l1_ratio, solver=solver, warm_start=True).fit(spread, y).fit(spread, y)
     assert not np.delete(model.coef_, used, axis=-1).any()
-    assert_allclose(scores(model, spread), scores(plain, X), atol=0.05)
+    errors = (scores(model, spread) - scores(plain, X)).reshape(len(X), -1)
+    # A shift of all classes alike changes no probability, and here it is a million times an error.
+    assert_allclose(errors - errors.mean(axis=1, keepdims=True) * (n_classes > 2), 0.0, atol=0.05)
