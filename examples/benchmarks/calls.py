@@ -14,7 +14,7 @@ import numpy as np
 from cases import GENERATED, REAL, lasso, logistic
 from generated import documents, gaussian
 from peers import scikit_learn, stochastic_peers
-from racing import Race, duel, loosest, race
+from racing import Cell, Race, duel, loosest, race
 from scipy import sparse
 from sklearn import linear_model
 from sklearn.base import clone
@@ -24,7 +24,6 @@ from tasks import Task
 
 from sklearn_hybrid import HybridLogisticRegressionCV, L1MAPRegressorCV
 
-Cell = Callable[[], Race]
 LIKE = {"lbfgs": ["lbfgs"], "newton": ["newton-cholesky", "newton-cg"]}
 # The seconds that one fit of a tuned peer may take.
 _LONGEST = 10.0

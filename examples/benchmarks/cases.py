@@ -5,7 +5,9 @@ from typing import Any
 
 import datasets
 import numpy as np
-from generated import documents, gaussian, labels, one_hot, targets
+from generated import documents, gaussian, labels, one_hot, scattered, targets
+from sklearn.datasets import load_diabetes, load_iris, load_wine
+from sklearn.preprocessing import scale
 from tasks import Task, alpha_max
 
 
@@ -35,6 +37,8 @@ def _weighted(task: Task) -> Task:
 
 
 REAL: dict[str, Callable[[], Task]] = {
+    "logistic, raw iris": lambda: Task("logistic", *load_iris(return_X_y=True), 1.0),
+    "logistic, wine": lambda: Task("logistic", scale(load_wine().data), load_wine().target, 1.0),
     "logistic, breast cancer": lambda: Task("logistic", *datasets.breast_cancer(), 1.0),
     "logistic, digits": lambda: Task("logistic", *datasets.digits(), 1.0),
     "logistic, a9a": lambda: Task("logistic", *datasets.a9a(), 1.0),
@@ -48,6 +52,7 @@ REAL: dict[str, Callable[[], Task]] = {
     "ridge, diamonds": lambda: _ridge(*datasets.diamonds()),
     "ridge, Fashion shirts": lambda: _ridge(*datasets.shirts()),
     "ridge, IMDB bigrams": lambda: _ridge(*datasets.imdb(2)),
+    "lasso, diabetes, max/20": lambda: _lasso(*load_diabetes(return_X_y=True), 20),
     "lasso, riboflavin, max/100": lambda: _lasso(*datasets.riboflavin(), 100),
     "lasso, diamonds, max/1000": lambda: _lasso(*datasets.diamonds(), 1000),
     "lasso, Fashion shirts, max/100": lambda: _lasso(*datasets.shirts(), 100),
@@ -74,15 +79,21 @@ GENERATED: dict[str, Callable[[], Task]] = {
     "L1 logistic, medium": lambda: logistic(gaussian(10_000, 200), 0.1, model="l1-logistic"),
     "L1 logistic, text": lambda: logistic(documents(30_000, 100_000), 2.0, model="l1-logistic"),
     "L1 logistic, 5 classes": lambda: logistic(gaussian(5000, 100), 0.1, 5, "l1-logistic"),
+    "L1 logistic, scattered": lambda: logistic(
+        scattered(5000, 20_000, 0.002), 0.5, 2, "l1-logistic"
+    ),
     "least squares, tiny": lambda: ridge(gaussian(100, 5), 0.0),
     "least squares, tall": lambda: ridge(gaussian(1_000_000, 20), 0.0),
     "ridge, medium": lambda: ridge(gaussian(10_000, 100)),
     "ridge, correlated": lambda: ridge(gaussian(10_000, 1000, 0.99)),
     "ridge, wide": lambda: ridge(gaussian(500, 10_000)),
+    "ridge, wide, uncorrelated": lambda: ridge(gaussian(2000, 5000, 0.0)),
+    "ridge, scattered": lambda: ridge(scattered(20_000, 2000, 0.01)),
     "ridge, float32, weights": lambda: _weighted(ridge(gaussian(100_000, 200).astype(np.float32))),
     "ridge, 50 targets": lambda: ridge(gaussian(20_000, 200), width=50),
     "ridge, one-hot": lambda: ridge(one_hot(300_000)),
     "lasso, tiny, max/100": lambda: lasso(gaussian(100, 10), 100),
+    "lasso, small and wide, max/20": lambda: lasso(gaussian(100, 1000, 0.0), 20, 0.05),
     "lasso, tall, max/1000": lambda: lasso(gaussian(100_000, 100), 1000),
     "lasso, wide, correlated, max/100": lambda: lasso(gaussian(500, 5000, 0.8), 100, 0.01),
     "lasso, wide, max/10": lambda: lasso(np.asfortranarray(gaussian(1000, 10_000)), 10, 0.005),

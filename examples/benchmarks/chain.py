@@ -1,32 +1,37 @@
-"""ChainCRF against sklearn-crfsuite: fit, predict, marginals and peak memory.
-
-    python examples/benchmarks/chain.py [CASE ...] [--penalty L2|L1] [--memory]
+"""ChainCRF against sklearn-crfsuite: fit, predict and marginals.
 
 Both get the same features and their default stopping rules; sklearn-crfsuite gets vectors as dicts.
-The two cases from CoNLL-2000 need SKLEARN_HYBRID_DATA.
+Run as a script, it measures the peak memory of the cases that it is given.
 """
 
-import argparse
+import functools
 import multiprocessing
 import re
+import sys
 from pathlib import Path
 from typing import Any
 
-import sklearn_crfsuite
 from chain_cases import CASES, as_dicts
-from harness import best_time, machine, show_seconds
+from harness import best_time
+from racing import Cell, Race
 
 from sklearn_hybrid import ChainCRF
 
 PENALTIES = {"L2": {}, "L1": {"c1": 0.1, "c2": 0.1}}
 # Sequences to predict.
 TEST_SIZE = 2000
+CALLS = ("fit", "predict", "predict_marginals", "predict_single")
+GAP = 1e-4
+# CRFsuite is not waited for beyond this many iterations, on the one case where they take minutes.
+PATIENCE = {("CoNLL-2000", "L1"): 250}
 
 
 def contender(ours: bool, penalty: str, X: list[Any]) -> tuple[Any, list[Any]]:
     options: dict[str, Any] = {"all_possible_transitions": True, **PENALTIES[penalty]}
     if ours:
         return ChainCRF(**options), X
+    import sklearn_crfsuite
+
     # By default CRFsuite drops the features whose values have a negative sum.
     return sklearn_crfsuite.CRF(min_freq=-1e30, **options), as_dicts(X)
 
@@ -41,14 +46,42 @@ def clock(model: Any, X: list[Any], y: list[Any]) -> list[float]:
     ]
 
 
-def race(case: str, penalty: str) -> list[str]:
+@functools.cache
+def races(case: str, penalty: str) -> dict[str, Race]:
     X, y = CASES[case]()
     ours, peer = contender(True, penalty, X), contender(False, penalty, X)
     ours[0].fit(X[:100], y[:100])
+    peer[0].max_iterations = PATIENCE.get((case, penalty))
     our_times, peer_times = clock(*ours, y), clock(*peer, y)
-    excess = ours[0].objective_ / peer[0].training_log_.last_iteration["loss"] - 1
-    ratios = [f"{theirs / mine:.1f}x" for mine, theirs in zip(our_times, peer_times, strict=True)]
-    return [show_seconds(our_times[0]), show_seconds(peer_times[0]), *ratios, f"{excess:+.0e}"]
+    last = peer[0].training_log_.last_iteration
+    excess = ours[0].objective_ / last["loss"] - 1
+    if excess > GAP:
+        raise RuntimeError(f"Our objective is above CRFsuite's by {excess:.1e}")
+    found = {
+        call: Race(mine, "CRFsuite", theirs)
+        for call, mine, theirs in zip(CALLS, our_times, peer_times, strict=True)
+    }
+    cut_short = last["num"] == peer[0].max_iterations and excess < -GAP
+    note = f"{sum(map(len, y)):,} tokens"
+    return found | {
+        "fit": found["fit"]._replace(peer="none" if cut_short else "CRFsuite", note=note)
+    }
+
+
+def _race(case: str, penalty: str, call: str) -> Race:
+    return races(case, penalty)[call]
+
+
+FITS: dict[str, Cell] = {
+    f"CRF: {case}, {penalty}": functools.partial(_race, case, penalty, "fit")
+    for case in CASES
+    for penalty in PENALTIES
+}
+PREDICTION: dict[str, Cell] = {
+    f"CRF {call}: {case}": functools.partial(_race, case, "L2", call)
+    for call in CALLS[1:]
+    for case in ("CoNLL-2000", "3 labels", "100 labels", "short", "long", "dense vectors")
+}
 
 
 def _megabytes(field: str) -> float:
@@ -68,34 +101,9 @@ def peak_memory(case: str, penalty: str, ours: bool) -> list[str]:
     return [f"{_megabytes('VmHWM') - before:.0f} MB", f"{_megabytes('VmHWM'):.0f} MB"]
 
 
-def weigh(case: str, penalty: str) -> list[str]:
-    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-        ours, peer = (pool.apply(peak_memory, (case, penalty, side)) for side in (True, False))
-    return ours + peer
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"any of: {', '.join(CASES)}")
-    parser.add_argument("--penalty", choices=PENALTIES)
-    parser.add_argument("--memory", action="store_true", help="measure memory instead of time")
-    arguments = parser.parse_args()
-    if unknown := set(arguments.cases) - set(CASES):
-        parser.error(f"unknown cases: {', '.join(unknown)}")
-
-    headings = ["ChainCRF", "CRFsuite", "Fit", "Predict", "Marginals", "Single", "Objective"]
-    if arguments.memory:
-        headings = ["ChainCRF adds", "Peak", "CRFsuite adds", "Peak"]
-    print(machine("sklearn-hybrid", "numba", "sklearn-crfsuite", "python-crfsuite"), end="\n\n")
-    print("| Case | Penalty |", " | ".join(headings), "|\n|" + "---|" * (len(headings) + 2))
-    for case in arguments.cases or CASES:
-        for penalty in [arguments.penalty] if arguments.penalty else PENALTIES:
-            try:
-                cells = (weigh if arguments.memory else race)(case, penalty)
-            except FileNotFoundError as error:
-                cells = [f"skipped: {error}"]
-            print("|", " | ".join([case, penalty, *cells]), "|", flush=True)
-
-
 if __name__ == "__main__":
-    main()
+    print("| Case | ChainCRF adds | Peak | CRFsuite adds | Peak |")
+    for case in sys.argv[1:] or CASES:
+        with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+            ours, peer = (pool.apply(peak_memory, (case, "L2", side)) for side in (True, False))
+        print("|", " | ".join([case, *ours, *peer]), "|", flush=True)

@@ -38,6 +38,11 @@ def documents(n: int, d: int, words: int = 80) -> Any:
     return normalize(sparse.csr_matrix((np.log(ranks + 2.0), places), (n, d)))
 
 
+def scattered(n: int, d: int, density: float) -> Any:
+    """Uniform entries at uniform places."""
+    return sparse.random(n, d, density, format="csr", random_state=np.random.default_rng(n + d))
+
+
 def _signal(X: Any, width: int, share: float) -> np.ndarray:
     rng = np.random.default_rng(width)
     W = rng.standard_normal((X.shape[1], width))

@@ -1,9 +1,9 @@
-"""Logistic regression from files larger than the workers' memory, and `partial_fit`.
+"""Logistic regression from files larger than the workers' memory.
 
     python examples/benchmarks/large_data.py [--format parquet] [--folder DIR] [PART ...]
 
-The parts are memory, rounds, passes, peer and stream; by default all run. The first four write
-4.8 GB of generated rows to a temporary folder, or keep them in DIR. Needs Linux.
+The parts are memory, rounds, passes and peer; by default all run. They write 4.8 GB of
+generated rows to a temporary folder, or keep them in DIR. Needs Linux.
 """
 
 import argparse
@@ -24,11 +24,9 @@ import numpy as np
 import pandas as pd
 from distributed import Client, LocalCluster, wait
 from harness import best_time, machine, show_seconds
-from scipy import sparse
 from sklearn.callback import FitCallback
-from sklearn.linear_model import SGDClassifier, SGDRegressor
 
-from sklearn_hybrid import HybridLinearRegression, HybridLogisticRegression, L1MAPRegressor
+from sklearn_hybrid import HybridLogisticRegression
 from sklearn_hybrid.solvers import Hybrid
 
 N_FEATURES, ROWS, N_FILES = 50, 50_000, 240
@@ -195,43 +193,9 @@ def peer(load: Any, solvers: list[str]) -> None:
                 print(f"| {place} | {name} | {gap:.0e} | {show_seconds(seconds)} |")
 
 
-def stream() -> None:
-    rng = np.random.default_rng(0)
-    print("| Chunk | Two classes | Ten classes | Least squares | Lasso |")
-    shapes = [(1, 50), (10_000, 10), (10_000, 100), (2000, 784), (1000, 2**20), (10_000, 2**18)]
-    for n, d in shapes:
-        if d < 1000:
-            X = rng.standard_normal((n, d))
-        else:
-            # A hundred words a row, with Zipf's frequencies, hashed.
-            words = rng.permutation(d)[(d ** rng.random(100 * n)).astype(int)].astype(np.int32)
-            starts = np.arange(n + 1, dtype=np.int32) * 100
-            X = sparse.csr_array((np.full(100 * n, 0.1), words, starts), (n, d))
-            X.sum_duplicates()
-        z = X @ rng.normal(0.0, 0.1, d) + rng.standard_normal(n)
-        cases = [
-            (HybridLogisticRegression(), SGDClassifier("log_loss"), (z > 0) * 1, [range(2)]),
-            (HybridLogisticRegression(), SGDClassifier("log_loss"), (9 * z) // 1 % 10, [range(10)]),
-            (HybridLinearRegression(1.0), SGDRegressor(), z, []),
-            (L1MAPRegressor(1e-4), SGDRegressor(penalty="l1"), z, []),
-        ]
-        cells = []
-        for *models, y, classes in cases:
-            ours, theirs = (
-                best_time(
-                    functools.partial(model.partial_fit(X, y, *classes).partial_fit, X, y), 0.2
-                )
-                for model in models
-            )
-            cells.append(f"{show_seconds(ours)} ({theirs / ours:.1f}x) |")
-        print(f"| {n:,} x {d:,}{', sparse' * (d >= 1000)} |", *cells)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument(
-        "parts", nargs="*", default=["memory", "rounds", "passes", "peer", "stream"]
-    )
+    parser.add_argument("parts", nargs="*", default=["memory", "rounds", "passes", "peer"])
     parser.add_argument("--format", choices=["npy", "parquet"], default="npy")
     parser.add_argument("--folder", type=Path)
     parser.add_argument("--peer-solvers", nargs="+", default=list(PEER_ITERATIONS))
@@ -241,8 +205,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = options.folder or Path(scratch)
         load = functools.partial(read, folder, options.format)
-        if set(options.parts) - {"stream"}:
-            write(folder, options.format)
+        write(folder, options.format)
         for part in (memory, rounds):
             if part.__name__ in options.parts:
                 # Compiling here spares the workers its time and memory.
@@ -254,8 +217,6 @@ def main() -> None:
             passes(load)
         if "peer" in options.parts:
             peer(load, options.peer_solvers)
-    if "stream" in options.parts:
-        stream()
 
 
 if __name__ == "__main__":

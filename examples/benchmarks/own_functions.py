@@ -1,17 +1,17 @@
 """Time `minimize` against scipy.optimize.minimize, at equal accuracy.
 
 Each contender gets the loosest power of ten as `tol` that brings it within a gap of 1e-8, relative
-to the optimum or to 1, whichever is larger. Name cases on the command line to run only those.
+to the optimum or to 1, whichever is larger.
 """
 
 import functools
-import sys
 import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from harness import best_time, machine, show_seconds
+from harness import best_time
+from racing import Cell, Race, duel
 from scipy import optimize, special
 from sklearn.datasets import load_breast_cancer
 
@@ -95,41 +95,33 @@ CASES: dict[str, Callable[[], Case]] = {
 }
 
 
-def race(call: Callable[..., Any], target: float) -> tuple[float, int]:
-    """Return the seconds and the calls of the function at the loosest `tol` that is enough."""
-    for tol in 10.0 ** -np.arange(0, 17):
-        result = call(tol=tol)
-        if result.fun <= target:
-            return best_time(functools.partial(call, tol=tol), budget=0.2), result.nfev
-    return np.inf, 0
+def loosest(call: Callable[..., Any], target: float) -> Callable[[], Any] | None:
+    """Return `call` with the loosest `tol` that is enough."""
+    enough = (tol for tol in 10.0 ** -np.arange(0, 17) if call(tol=tol).fun <= target)
+    tol = next(enough, None)
+    return None if tol is None else functools.partial(call, tol=tol)
 
 
-def main() -> None:
-    warnings.simplefilter("ignore")
-    print(machine("numpy", "scipy"))
-    print(
-        "| Case | `minimize` | calls | Fastest SciPy method | calls | Ratio | Ratio to L-BFGS-B |"
-    )
-    for name in sys.argv[1:] or CASES:
-        fun, x0, given, methods, ours = CASES[name]()
-        best = minimize(fun, x0, tol=1e-14, **given).fun
-        target = best + GAP * max(abs(best), 1.0)
-        seconds, calls = race(functools.partial(minimize, fun, x0, **given, **ours or {}), target)
-        peer = functools.partial(optimize.minimize, fun, x0, **given)
-        peers = {
-            method: race(
-                functools.partial(peer, method=method, options=UNLIMITED.get(method)), target
-            )
-            for method in ("L-BFGS-B", *(m for m in methods if m != "L-BFGS-B"))
-        }
-        method = min(peers, key=peers.__getitem__)
-        print(
-            f"| {name} | {show_seconds(seconds)} | {calls} | {method} "
-            f"{show_seconds(peers[method][0])} | {peers[method][1]} | "
-            f"{peers[method][0] / seconds:.2f} | {peers['L-BFGS-B'][0] / seconds:.2f} |",
-            flush=True,
-        )
+def _race(case: Case) -> Race:
+    fun, x0, given, methods, only_ours = case
+    best = minimize(fun, x0, tol=1e-14, **given).fun
+    target = best + GAP * max(abs(best), 1.0)
+    ours = loosest(functools.partial(minimize, fun, x0, **given, **only_ours or {}), target)
+    assert ours is not None
+    peer, peers = functools.partial(optimize.minimize, fun, x0, **given), {}
+    for method in dict.fromkeys(("L-BFGS-B", *methods)):
+        if call := loosest(
+            functools.partial(peer, method=method, options=UNLIMITED.get(method)), target
+        ):
+            peers[method] = call
+    method = min(peers, key=lambda method: best_time(peers[method], 0.1))
+    calls = f"{ours().nfev} calls against {peers[method]().nfev}"
+    return duel(ours, method, peers[method])._replace(note=calls)
 
 
-if __name__ == "__main__":
-    main()
+def race(name: str) -> Race:
+    with warnings.catch_warnings(action="ignore"):
+        return _race(CASES[name]())
+
+
+CELLS: dict[str, Cell] = {f"minimize: {name}": functools.partial(race, name) for name in CASES}

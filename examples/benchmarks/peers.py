@@ -29,7 +29,10 @@ def scikit_learn(task: Task, module: Any = linear_model) -> dict[str, Maker]:
         solvers = ["newton-cholesky"] * (d * task.width < 1500) + ["newton-cg", "lbfgs"]
         return {s: logistic(s) for s in solvers + ["liblinear"] * (task.width == 1)}
     if task.model == "l1-logistic":
-        return {s: logistic(s) for s in ["liblinear" if task.width == 1 else "saga"]}
+        solvers = ["liblinear" if task.width == 1 else "saga"]
+        if "alpha" in linear_model.LogisticRegression().get_params():  # from 1.10 on
+            solvers += ["newton-cd"] + ["newton-cd-gram"] * (d * task.width < 1500)
+        return {s: logistic(s) for s in solvers}
     if task.model == "lasso":
         gram = dense and n > d
         return {

@@ -20,7 +20,10 @@ class Race(NamedTuple):
     seconds: float
     peer: str
     peer_seconds: float
-    gap: float | None = None
+    note: str = ""  # the shape of the data, or what else the cell found
+
+
+Cell = Callable[[], Race]
 
 
 def duel(ours: Callable[[], object], name: str, peer: Callable[[], object]) -> Race:
@@ -63,7 +66,9 @@ def race(task: Task, ours: Any, peers: dict[str, Maker]) -> Race:
     """Time the fit of `ours` against that of the fastest of `peers`."""
     optimum = task.objective(task.fit(task.ours(tol=1e-11)))
     gap = task.objective(task.fit(ours)) / optimum - 1.0
-    seconds = best_time(lambda: task.fit(ours), 0.1)
+    if gap > GAP:
+        raise RuntimeError(f"Our gap is {gap:.1e}")
+    seconds, shape = best_time(lambda: task.fit(ours), 0.1), "{:,} x {:,}".format(*task.X.shape)
     best, best_seconds, best_tol = "none", PATIENCE * seconds, 0.0
     for name, make in peers.items():
         peer_seconds, tol = loosest(
@@ -77,6 +82,6 @@ def race(task: Task, ours: Any, peers: dict[str, Maker]) -> Race:
         if peer_seconds < best_seconds:
             best, best_seconds, best_tol = name, peer_seconds, tol
     if best == "none":
-        return Race(seconds, best, best_seconds, gap)
+        return Race(seconds, best, best_seconds, shape)
     found = duel(lambda: task.fit(ours), best, lambda: task.fit(peers[best](best_tol)))
-    return Race(min(seconds, found.seconds), best, min(best_seconds, found.peer_seconds), gap)
+    return Race(min(seconds, found.seconds), best, min(best_seconds, found.peer_seconds), shape)

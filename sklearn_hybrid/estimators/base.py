@@ -1,5 +1,6 @@
 """What every estimator shares: the solver's parameters, a safe `fit`, and the report of a run."""
 
+import contextlib
 import functools
 import inspect
 import warnings
@@ -18,7 +19,7 @@ from sklearn.utils._param_validation import (
 )
 
 from ..kernels.compiler import Array
-from ..kernels.threads import serial_blas
+from ..kernels.threads import FEW_ENTRIES, serial_blas
 from ..objectives.base import Objective
 from ..solvers import GD, LBFGS, SGD, Hybrid, Newton
 from ..solvers.base import Result, Settings, Solver
@@ -67,8 +68,10 @@ def fit_method(method: F) -> F:
         if not get_config()["skip_parameter_validation"]:
             self._validate_params()
         earlier = vars(self).copy()
+        few = args and type(args[0]) is np.ndarray and args[0].size < FEW_ENTRIES
+        blas = contextlib.nullcontext() if few and args[0].dtype != object else serial_blas
         try:
-            with self._watching(method, args, kwargs), serial_blas:
+            with self._watching(method, args, kwargs), blas:
                 return method(self, *args, **kwargs)
         except BaseException:
             self.__dict__.clear()
@@ -158,8 +161,9 @@ class SolverEstimator(Watchable, BaseEstimator):
         result = resolve_solver(self.solver).minimize(objective, w, settings)
         self._show_final_gap(result.gap)
         result.value *= unit
-        for name in result.history.keys() & {"objective", "full_objective"}:
-            result.history[name] *= unit
+        for name in ("objective", "full_objective"):
+            if unit != 1.0 and name in result.history:
+                result.history[name] *= unit
         return result
 
     def _report(self, results: Sequence[Result], complaint: str | None = None) -> None:

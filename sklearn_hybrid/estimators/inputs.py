@@ -116,7 +116,7 @@ def check_targets(estimator: Any, y: Any, n_rows: int) -> Array:
     _require_targets(estimator, y)
     y = _unwrapped(y)
     plain = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "fiub"
-    if not (plain and np.isfinite(y).all()):
+    if not (plain and np.count_nonzero(np.isfinite(y)) == len(y)):
         y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y", accept_sparse=True)
         y = y.toarray() if sparse.issparse(y) else y
     _require_length(y, n_rows)

@@ -62,10 +62,11 @@ class SparseRegressor(LinearRegressor):
         l2 = np.full(n_targets, total * alpha * (1.0 - l1_ratio))
         origin = self._origin(n_targets, data.design.n_features)
         solutions = self._solve(data, l2, total * alpha * l1_ratio, 1.0 / total, origin)
-        repeats = n_targets // len(solutions)
         results = [solution.result for solution in solutions]
-        gaps = np.repeat([result.gap * result.value for result in results], repeats)
-        counts = np.repeat([result.n_iter for result in results], repeats).tolist()
+        # All targets share one run, or each has its own.
+        by_target = results * (n_targets // len(results))
+        gaps = np.array([result.gap * result.value for result in by_target])
+        counts = [result.n_iter for result in by_target]
         self.dual_gap_, self.n_iter_ = (gaps[0], counts[0]) if n_targets == 1 else (gaps, counts)
         if n_targets == 1:
             self.coef_ = self.coef_.ravel()

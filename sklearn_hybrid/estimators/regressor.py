@@ -79,7 +79,7 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, LinearModel):
         smooth = not l1 and limits is None
         coordinates = Coordinates(design, weights, self._is_isotropic(), MAX_DENSE_SIZE * (not l1))
         groups = [slice(k, k + 1) for k in range(n_targets)]
-        if smooth and (l2 == l2[0]).all():
+        if smooth and len(set(l2.tolist())) == 1:
             groups = [slice(0, n_targets)]
 
         solutions: list[Solution] = []

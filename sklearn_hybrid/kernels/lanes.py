@@ -5,6 +5,7 @@ remainder loop. Here tables are padded to a multiple of `LANES` columns, and `ze
 value of `n` lanes that supports ``+``, ``-`` and ``*``, with a like value or a number on the right.
 """
 
+import ctypes
 import math
 import operator
 from typing import Any
@@ -32,7 +33,7 @@ def aligned_zeros(*shape: int) -> Array:
     """Return zeros that start on a cache line, so that no vector straddles two."""
     size = math.prod(shape)
     buffer = np.zeros(size + _CACHE_LINE // 8)
-    skip = -buffer.ctypes.data % _CACHE_LINE // 8
+    skip = -ctypes.addressof(ctypes.c_char.from_buffer(buffer)) % _CACHE_LINE // 8
     return buffer[skip : skip + size].reshape(shape)
 
 

@@ -1,9 +1,11 @@
 """The size of the machine, for refusing a job that cannot fit."""
 
+import functools
 import math
 import os
 
 
+@functools.cache
 def physical_memory() -> float:
     """Return the machine's memory in bytes; infinity if the system does not tell."""
     try:

@@ -134,6 +134,8 @@ class _SerialBlas:
 
 
 serial_blas = _SerialBlas()
+# BLAS starts no threads for fewer entries, and changing its setting takes a tenth of such a fit.
+FEW_ENTRIES = 10_000
 
 
 def _after_fork() -> None:

@@ -1,6 +1,5 @@
 """The data matrix as a linear map: centred implicitly, never copied, evaluated on threads."""
 
-import copy
 import functools
 from typing import Any
 
@@ -89,7 +88,7 @@ class Design:
             X = self.X.copy()
             X.sum_duplicates()
             return Design(X, self.n_threads).for_training(weights, intercept, center)
-        new = copy.copy(self)
+        new = self._copy()
         new.intercept, new.n_lines = intercept, self.n_features + intercept
         sample, size = None, _SPARSE_CENTER_ROWS if self.is_sparse else _CENTER_ROWS
         if self.n_rows > size and self.read_seconds > _SAMPLING_SECONDS:
@@ -101,6 +100,11 @@ class Design:
                 new._center_sparse(weights, sample, center)
         else:
             new._center_dense(weights, sample, center)
+        return new
+
+    def _copy(self) -> "Design":
+        new = object.__new__(Design)
+        new.__dict__.update(vars(self))
         return new
 
     def _has_duplicates(self) -> bool:
@@ -163,7 +167,7 @@ class Design:
             self._known_finite = True
 
     def require_squares(self, squares: Array) -> None:
-        if not np.isfinite(squares.max(initial=0.0)):
+        if np.count_nonzero(np.isfinite(squares)) < squares.size:
             self.require_finite()
             raise ValueError(
                 "X or sample_weight has values too large for float64: their squares overflow. "
@@ -201,7 +205,7 @@ class Design:
 
     def on_columns(self, columns: Array) -> "Design":
         """Return the design of the sorted `columns` of a sparse X whose others are empty."""
-        new, places = copy.copy(self), self.places(columns)
+        new, places = self._copy(), self.places(columns)
         indices = frozen(places.take(self.X.indices[: self.X.indptr[-1]])).view(np.uint32)
         stored = self.storage.center
         new.storage = self.storage._replace(

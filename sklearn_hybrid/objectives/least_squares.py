@@ -23,6 +23,8 @@ from .subproblems import DenseSubproblem
 _COMPENSATE_BELOW = 1e-7
 # A sampled Hessian needs about this many more passes than the whole one, for eight digits.
 _SAMPLING_PASSES = 10.0
+# A move to the shortest solution is long if it changes the largest term by this factor.
+_LONG_MOVE = 10.0
 # The normal equations spare about this many passes, beside a Gram matrix in float32.
 _SPARED_PASSES = 3.5
 # The gap of a solution is to show in its coefficients no more than `tol / 100` would.
@@ -193,8 +195,10 @@ class LeastSquares(SquaresObjective, LinearObjective):
         if self._exact or cost <= 10.0 * spent or (not self.design.is_sparse and cost < math.inf):
             metric = self.exact_metric()
             moved = shortest(metric, table, d)
-            if (moved == w).all():
-                return w
+            units = np.sqrt(np.abs(self._grams[True][0].diagonal()))[:, None]
+            before, after = (np.abs(v.reshape(table.shape) * units).max(axis=0) for v in (w, moved))
+            if (np.maximum(before, after) <= _LONG_MOVE * np.minimum(before, after)).all():
+                return moved
             # A long move along a rounded null space shows in the residuals; one step undoes that.
             gradient = self.loss_gradient(moved, None)[1] + self.penalty.l2 * moved
             return moved - metric.solve(gradient)

@@ -10,7 +10,7 @@ import numpy as np
 from ..kernels.compiler import Array
 from ..kernels.gram import draw_rows
 from ..kernels.losses import DiagonalForm
-from ..kernels.threads import part_count
+from ..kernels.threads import FEW_ENTRIES, part_count
 from .base import Batch, CurvatureModel
 from .column_subproblem import SECONDS_PER_ENTRY, ColumnSubproblem
 from .design import Design
@@ -44,8 +44,6 @@ ROWS_PER_PARAM = 20
 MAX_DENSE_SIZE = 8000
 # The error of a Gram matrix's entries in float32 and in float64, relative to its diagonal.
 NOISE = {True: 1e-7, False: 8 * EPSILON}
-# Under this many products a pass is lost in the overhead, and more accuracy is free.
-_TINY = 10_000
 # Every row keeps this share of the mean curvature as a chance of being drawn, so that a rare
 # feature stays in the sample even when its rows are already well fitted.
 _BASE_CHANCE = 0.2
@@ -73,7 +71,7 @@ class LinearObjective(DesignObjective):
         self.pass_seconds = design.sweep_seconds(width) + OVERHEAD_SECONDS
         # A factorisation keeps waiting the threads that a pass would use.
         self._n_waiting = part_count(design.n_threads, self.pass_seconds)
-        self.tiny = design.n_rows * self.n_coefs < _TINY
+        self.tiny = design.n_rows * self.n_coefs < FEW_ENTRIES
         # Long runs of rows stream from memory as fast as the whole; many runs make a fair sample.
         self.run_length = 1 + int(_RUN_SECONDS * design.n_rows / self.pass_seconds)
         pairs = 0.2 * self.pass_seconds / (self.n_params * _SECONDS_PER_PAIR_ENTRY)

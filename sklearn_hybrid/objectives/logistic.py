@@ -1,5 +1,7 @@
 """The logistic loss. More than two classes add their curvature in `multinomial`."""
 
+import math
+import operator
 from abc import abstractmethod
 
 import numpy as np
@@ -17,15 +19,19 @@ from .small_logistic import newton_shortcut
 
 # Separable classes have no optimum. The fit ends when this share of the null loss is left.
 SEPARATED_LOSS = 1e-6
+# No class starts with a lower log-probability.
+_LEAST_LOG = -69.0
 
 
 def null_model(totals: Array) -> tuple[float, Array]:
     """Return the loss and the intercepts of the best model without features."""
-    shares = np.maximum(totals / totals.sum(), 1e-300)
-    logs = np.log(np.maximum(shares, 1e-30))
-    return -float(totals @ np.log(shares)), logs[1:] - logs[0] if len(
+    weights = totals.tolist()
+    total = math.fsum(weights)
+    logs = [math.log(max(weight / total, 1e-300)) for weight in weights]
+    loss, intercepts = -sum(map(operator.mul, weights, logs)), np.maximum(logs, _LEAST_LOG)
+    return loss, intercepts[1:] - intercepts[0] if len(
         logs
-    ) == 2 else logs - logs.mean()
+    ) == 2 else intercepts - intercepts.mean()
 
 
 class ClassObjective(DesignObjective):

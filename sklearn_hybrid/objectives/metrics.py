@@ -14,6 +14,8 @@ from ..kernels.vectors import centre_gradient
 EPSILON = float(np.finfo(np.float64).eps)
 # Directions of a unit-diagonal matrix with less curvature are measured again, from the data.
 _RESOLVED = 1e-10
+# With no smaller pivot, one look at the data corrects those directions to the last digits.
+_WELL_CONDITIONED = 1e-3
 # How many roundings of the data a direction must exceed to count as real.
 _ROUNDINGS = 16.0
 
@@ -135,7 +137,8 @@ class RankRevealingMetric(Metric):
         V = np.zeros((size, len(self.weak)))
         V[self.weak, np.arange(len(self.weak))] = scale[self.weak]
         HV = H @ V
-        for _ in range(2):
+        pivot = self.factor.diagonal().min(initial=1.0) ** 2
+        for _ in range(1 if pivot > _WELL_CONDITIONED else 2):
             V -= self._solve_good(HV)
             HV = product(V) if V.size else HV
         correction = self._solve_good(HV)
@@ -150,10 +153,13 @@ class RankRevealingMetric(Metric):
             vectors[:, ~real],
         )
         self.basis = self.V @ self.vectors / np.sqrt(self.values)
-        self.least = float(self.values.min(initial=self.factor.diagonal().min(initial=1.0) ** 2))
+        self.least = float(self.values.min(initial=pivot))
+        if not len(self.values):
+            # The least pivot can overstate the least eigenvalue by about the size.
+            self.error = min(self.error, size * EPSILON / pivot)
 
     def _solve_good(self, G: Array) -> Array:
-        out, scale = np.zeros_like(G), self.scale[self.good]
+        out, scale = np.zeros(G.shape), self.scale[self.good]
         if G.size and self.good.size:
             out[self.good] = lapack.dpotrs(self.factor, G[self.good] * scale, lower=1)[0] * scale
         return out

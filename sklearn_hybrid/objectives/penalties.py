@@ -41,7 +41,7 @@ class Penalty:
         self.l2 = l2
         self.operator = operator
         self.has_l1 = l1 is not None and np.count_nonzero(l1) > 0
-        self.has_bounds = any(b is not None and np.isfinite(b).any() for b in (lower, upper))
+        self.has_bounds = any([b is not None and np.isfinite(b).any() for b in (lower, upper)])
         self.smooth = operator is None and not self.has_l1 and not self.has_bounds
         self._given = (l1, lower, upper)
         self._terms: separable.Separable | None = None
@@ -50,9 +50,11 @@ class Penalty:
     def terms(self) -> separable.Separable:
         """The L1 weights and the bounds, in full."""
         if self._terms is None:
-            pairs = zip(self._given, (0.0, -math.inf, math.inf), strict=True)
+            (l1, lower, upper), zeros = self._given, np.zeros(len(self.l2))
             self._terms = separable.Separable(
-                *(np.full(len(self.l2), fill) if given is None else given for given, fill in pairs)
+                zeros if l1 is None else l1,
+                zeros - math.inf if lower is None else lower,
+                zeros + math.inf if upper is None else upper,
             )
         return self._terms
 

@@ -38,10 +38,11 @@ class DenseSubproblem(Subproblem):
     """Has the Hessian itself, so correlated columns do no harm. Takes `H` over."""
 
     def __init__(self, H: Array, noise: float, l2: Array) -> None:
+        H = np.ascontiguousarray(H)
         diagonal = np.abs(H.diagonal() + l2)
         # The raised diagonal keeps the rounded matrix positive definite.
         raised = diagonal * (1.0 + noise * (10.0 + math.sqrt(len(H))))
-        H.flat[:: len(H) + 1] = np.where(diagonal > 1e-290, raised, 1.0)
+        H.ravel()[:: len(H) + 1] = np.where(diagonal > 1e-290, raised, 1.0)
         self.H, self.noise = H, noise
 
     def minimize(self, terms: Separable, start: Array, g: Array, accuracy: float) -> Minimum:
@@ -54,7 +55,7 @@ class DenseSubproblem(Subproblem):
             # columns were centred after their products were summed.
             self.noise *= 30.0
             self.H.flat[:: len(w) + 1] *= 1.0 + 10.0 * self.noise
-        change = 0.5 * float((g + slope) @ (w - start)) + separable.l1_change(terms.l1, start, w)
+        change = 0.5 * float((g + slope).dot(w - start)) + separable.l1_change(terms.l1, start, w)
         return Minimum(w, -change, exact)
 
     def learn(self, s: Array, y: Array) -> None:

@@ -160,7 +160,8 @@ class Solver(BaseEstimator, ABC):
 
     def minimize(self, objective: Objective, w: Array, settings: Settings) -> Result:
         """Minimise `objective` from `w`, which is not changed."""
-        blas = contextlib.nullcontext() if objective.threaded_blas else serial_blas
+        as_it_is = objective.threaded_blas or objective.tiny
+        blas = contextlib.nullcontext() if as_it_is else serial_blas
         earlier = elementwise.n_threads.set(objective.n_threads)
         try:
             # Trial steps may overflow; the line search rejects them.

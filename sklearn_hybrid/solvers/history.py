@@ -6,7 +6,7 @@ import numpy as np
 
 from .base import Point, Problem, Progress, Result, Settings
 
-_NAMES = ("objective", "passes", "seconds", "batch_size", "step")
+_TYPES = {"objective": float, "passes": float, "seconds": float, "batch_size": int, "step": float}
 
 
 class History:
@@ -36,9 +36,11 @@ class History:
         return bool(stop)
 
     def result(self, point: Point, gap: float, n_iter: int, status: str) -> Result:
-        columns = np.array(self.entries, np.float64).reshape(-1, len(_NAMES)).T.copy()
-        history = dict(zip(_NAMES, columns, strict=True))
-        history["batch_size"] = history["batch_size"].astype(np.int64)
+        columns = zip(*self.entries, strict=True) if self.entries else [()] * len(_TYPES)
+        history = {
+            name: np.array(column, dtype)
+            for (name, dtype), column in zip(_TYPES.items(), columns, strict=True)
+        }
         if self.monitor:
             history["full_objective"] = np.array(self.full_values)
         return Result(*point.evaluated, gap, n_iter, status, self.problem.passes, history)

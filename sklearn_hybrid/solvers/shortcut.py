@@ -14,8 +14,10 @@ def take_shortcut(problem: Problem, w: Array, settings: Settings, monitor: bool)
     most = math.inf if settings.max_iter is None else settings.max_iter
     if found is None or not (found.gap <= settings.tol and len(found.steps) <= most):
         return None
-    for n_iter, (w, (value, problem.passes, length)) in enumerate(zip(*found[:2], strict=True), 1):
-        gap = found.gap + max(value - found.steps[-1][0], 0.0) / objective.gap_unit(value)
+    least = found.steps[-1][0]
+    unit = objective.gap_unit(least)
+    for n_iter, (value, problem.passes, length) in enumerate(found.steps, 1):
+        w, gap = found.points[n_iter - 1], found.gap + abs(value - least) / unit
         point = Point(w, value, w, None)  # a history reads no gradient
         if history.record(point, objective.n_examples, length, gap):
             return history.result(point, gap, n_iter, "stopped")

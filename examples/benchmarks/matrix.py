@@ -1,6 +1,6 @@
-"""The linear estimators against their fastest peers.
+"""Every call that a user makes, against its fastest peer.
 
-    python examples/benchmarks/linear.py [PATTERN ...] [--keep FILE] [--docs]
+    python examples/benchmarks/matrix.py [PATTERN ...] [--keep FILE] [--docs]
 
 Cells on real data need SKLEARN_HYBRID_DATA, and are skipped without it.
 """
@@ -16,23 +16,27 @@ from typing import Any
 
 import calls
 import cases
+import chain
+import own_functions
+import scaling
+import streams
 from harness import machine, show_seconds
 from peers import all_peers
-from racing import GAP, Race, race
+from racing import Cell, Race, race
 from tasks import Task
 
 DOCS = Path(__file__).parents[2] / "docs"
 PACKAGES = ("numba", "numpy", "scipy", "scikit-learn", "scikit-learn-intelex", "cyanure", "glum")
-PACKAGES += ("skglm", "celer")
+PACKAGES += ("skglm", "celer", "sklearn-crfsuite")
 Row = dict[str, Any]
 
 
-def default_fit(make: Callable[[], Task]) -> tuple[Race, str]:
+def default_fit(make: Callable[[], Task]) -> Race:
     task = make()
-    return race(task, task.ours(), all_peers(task)), "{:,} x {:,}".format(*task.X.shape)
+    return race(task, task.ours(), all_peers(task))
 
 
-def _fits(tasks: dict[str, Callable[[], Task]]) -> dict[str, Any]:
+def _fits(tasks: dict[str, Callable[[], Task]]) -> dict[str, Cell]:
     return {name: partial(default_fit, make) for name, make in tasks.items()}
 
 
@@ -43,38 +47,46 @@ GROUPS = {
     "Tuning": (2.0, calls.TUNING),
     "Named solver against its like": (1.0, calls.SOLVERS),
     "Prediction": (1.0, calls.PREDICTION),
+    "Chain CRF, fit": (5.0, chain.FITS),
+    "Chain CRF, prediction": (1.0, chain.PREDICTION),
+    "Streams": (1.0, streams.CELLS),
+    "Your own function": (1.0, own_functions.CELLS),
+    "Default against our named solvers": (1 / 1.25, scaling.SOLVERS),
+    "Two threads": (1.6, scaling.THREADS),
+    "Ten times the rows": (10 / 12, scaling.ROWS),
     "Start-up": (0.0, calls.START_UP),
 }
+DEFAULT_FITS = cases.REAL.keys() | cases.GENERATED.keys()
 
 
 def measure(group: str, name: str) -> Row:
-    found = GROUPS[group][1][name]()
-    result, shape = (found, "") if isinstance(found, Race) else found
-    if result.gap is not None and result.gap > GAP:
-        raise RuntimeError(f"{name}: our gap is {result.gap:.1e}")
-    return {"shape": shape, "ratio": result.peer_seconds / result.seconds, **result._asdict()}
+    result = GROUPS[group][1][name]()
+    return {"ratio": result.peer_seconds / result.seconds, **result._asdict()}
 
 
 def target(group: str, name: str) -> float:
+    if name.startswith("CRF: CoNLL"):
+        return 10.0
     return 3.0 if re.match(r"\w+ CV:", name) else GROUPS[group][0]
 
 
 def line(group: str, name: str, row: Row) -> str:
-    ratio, peer = f"{row['ratio']:.1f}", f"{row['peer']} {show_seconds(row['peer_seconds'])}"
+    ratio = f"{row['ratio']:.{1 if row['ratio'] > 2.05 else 2}f}"
+    peer = f"{row['peer']} {show_seconds(row['peer_seconds'])}"
     if row["peer"] == "none":
-        ratio, peer = f"over {row['ratio']:.0f}", "none reaches the gap"
+        ratio, peer = f"over {row['ratio']:.0f}", "none reaches the gap in that time"
     if row["ratio"] < target(group, name):
         ratio = f"**{ratio}**"
-    return f"| {name} | {row['shape']} | {show_seconds(row['seconds'])} | {peer} | {ratio} |"
+    return f"| {name} | {row['note']} | {show_seconds(row['seconds'])} | {peer} | {ratio} |"
 
 
 def table(rows: dict[str, Row]) -> str:
-    fits = [row["ratio"] for row in rows.values() if row["shape"]]
+    fits = [row["ratio"] for name, row in rows.items() if name in DEFAULT_FITS]
     lines = [
         f"{machine(*PACKAGES)}.\n",
         f"Over the {len(fits)} default fits the geometric mean of the ratios is "
         f"{statistics.geometric_mean(fits):.1f}, and {sum(r >= 2.0 for r in fits)} reach 2.\n",
-        "| Cell | Shape | Ours | Fastest peer | Ratio |",
+        "| Cell | Data | Ours | Fastest peer | Ratio |",
         "|---|---|---|---|---|",
     ]
     for group, (_, cells) in GROUPS.items():
@@ -86,7 +98,7 @@ def table(rows: dict[str, Row]) -> str:
 def draw(rows: dict[str, Row], path: Path) -> None:
     from matplotlib.figure import Figure
 
-    fits = sorted((row["ratio"], name) for name, row in rows.items() if row["shape"])
+    fits = sorted((row["ratio"], name) for name, row in rows.items() if name in DEFAULT_FITS)
     figure = Figure((7.5, 0.9 + 0.17 * len(fits)), dpi=100, layout="constrained")
     axes = figure.subplots()
     for label, names, colour in (("real", cases.REAL, "C0"), ("generated", cases.GENERATED, "C9")):
