@@ -201,10 +201,40 @@ class LinearClassifier(ClassifierMixin, SparseCoefMixin, LinearModel):
 
         result = self._minimize(objective, problem.start(objective, earlier), unit, attributes)
         self.__dict__.update(attributes(result.w))
+        cut_short = result.status == "stopped" or result.n_iter == self.max_iter
+        if not (result.certified or cut_short):
+            giants = objective.giant_rows(data.design, result.w, result.status == "converged")
+            if len(giants) and (found := self._fit_without(giants, data, C, l1_ratio)):
+                return found
         if problem.width > 1:
             shift = result.w - objective.centred(result.w)
             result.history["objective"][-1:] -= 0.5 * unit * (objective.penalty.l2 @ shift**2)
         return result, SEPARATED if objective.is_separated(result.w, result.value / unit) else None
+
+    def _fit_without(
+        self, rows: Array, data: ClassificationData, C: float, l1_ratio: float
+    ) -> tuple[Result, str | None] | None:
+        """`_fit_at` without `rows`, or those of them that then have no loss: that is the optimum.
+
+        Returns None, and leaves the coefficients, if every one of them is needed.
+        """
+        X, before = data.design.X, dict(vars(self))
+        while len(rows):
+            factors = np.ones(len(data.labels))
+            factors[rows] = 0.0
+            rest = data.reweighted(factors)
+            if np.count_nonzero(rest.totals) < np.count_nonzero(data.totals):
+                break
+            design = self._design(X, rest.weights, len(self.coef_))
+            found = self._fit_at(rest._replace(design=design), C, l1_ratio, None)
+            scores = X[rows] @ self.coef_.T + self.intercept_
+            scores = np.hstack([-scores, scores]) / 2.0 if len(self.coef_) == 1 else scores
+            logs = special.log_softmax(scores, axis=1)[np.arange(len(rows)), data.labels[rows]]
+            if not logs.any():
+                return found
+            rows = rows[logs == 0.0]
+        self.__dict__.update(before)
+        return None
 
     @by_partition
     def decision_function(self, X: Any) -> Array:

@@ -10,7 +10,8 @@ import numpy as np
 from dask.task_spec import DataNode, Task, TaskRef
 
 from ..objectives.dask_graph import DaskPartitions, graph_of
-from .large_inputs import is_dask, require_rows
+from .inputs import require_rows
+from .large_inputs import is_dask
 
 
 def by_rows(collection: Any) -> Any:

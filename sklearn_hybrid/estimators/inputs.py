@@ -90,7 +90,7 @@ def check_features(estimator: Any, X: Any, reset: bool) -> Any:
     return X
 
 
-def _require_targets(estimator: Any, y: Any) -> None:
+def require_targets(estimator: Any, y: Any) -> None:
     if y is None:
         raise ValueError(
             f"{type(estimator).__name__} requires y to be passed, but the target y is None."
@@ -103,23 +103,24 @@ def _unwrapped(y: Any) -> Any:
     return y.to_numpy() if plain and y.dtype.kind in "fiub" and len(y) else y
 
 
-def _require_length(y: Array, n_rows: int) -> None:
-    if len(y) != n_rows:
+def require_rows(name: str, found: int, n_rows: int, index: int | None = None) -> None:
+    if found != n_rows:
+        where = "." if index is None else f" in partition {index}. Cut them at the same rows."
         raise ValueError(
             f"Found input variables with inconsistent numbers of samples: X has {n_rows} rows "
-            f"and y has {len(y)}."
+            f"and {name} has {found}{where}"
         )
 
 
 def check_targets(estimator: Any, y: Any, n_rows: int) -> Array:
     """Return regression targets as float64, with one or two dimensions."""
-    _require_targets(estimator, y)
+    require_targets(estimator, y)
     y = _unwrapped(y)
     plain = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "fiub"
     if not (plain and np.count_nonzero(np.isfinite(y)) == len(y)):
         y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y", accept_sparse=True)
         y = y.toarray() if sparse.issparse(y) else y
-    _require_length(y, n_rows)
+    require_rows("y", len(y), n_rows)
     return y.astype(np.float64, copy=False)
 
 
@@ -128,11 +129,11 @@ def check_labels(estimator: Any, y: Any, n_rows: int, whole: bool = True) -> tup
 
     Unless y is the `whole` of the labels, it may well have as many classes as rows.
     """
-    _require_targets(estimator, y)
+    require_targets(estimator, y)
     y = _unwrapped(y)
     if not (type(y) is np.ndarray and y.ndim == 1):
         y = column_or_1d(y, warn=True, input_name="y")
-    _require_length(y, n_rows)
+    require_rows("y", len(y), n_rows)
     if y.dtype.kind in "fO":
         assert_all_finite(y, input_name="y")
     if y.dtype.kind in "fiub":

@@ -25,8 +25,8 @@ from ..objectives.partitioned_models import (
 from ..objectives.partitions import Partitions, Terms
 from ..objectives.penalties import Penalty
 from ..objectives.targets import Standardised
-from .inputs import check_labels, check_targets
-from .large_inputs import partition, read_features, require_rows
+from .inputs import check_labels, check_targets, require_rows
+from .large_inputs import partition, read_features
 from .linear_model import shifts
 
 
@@ -128,6 +128,8 @@ class LargeClassificationData:
             factors = model._class_weights(table.sum(axis=0))
         self.weights = self.totals = table.sum(axis=0) * factors
         model._require_two_classes(self.totals)
+
+        model._require_room(len(classes) if len(classes) > 2 else 1, 0, X.shape[1], X.shape[1])
 
         present = self.weights > 0.0
         self._table = (table * factors)[:, present]

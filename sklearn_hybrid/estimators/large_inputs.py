@@ -12,7 +12,7 @@ from ..kernels.compiler import Array
 from ..kernels.memory import physical_memory
 from ..kernels.threads import thread_count
 from ..objectives.partitions import Partitions, Slices
-from .inputs import check_features
+from .inputs import check_features, require_rows, require_targets
 
 # Entries of a mapped array that a thread takes at a time: 32 MB as float64.
 _SLICE_ENTRIES = 4_000_000
@@ -54,10 +54,7 @@ def check_columns(estimator: Any, X: Any, reset: bool) -> None:
 def partition(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Partitions:
     """Check the columns of X, and cut X, y and the weights at the same rows."""
     check_columns(estimator, X, reset=True)
-    if y is None:
-        raise ValueError(
-            f"{type(estimator).__name__} requires y to be passed, but the target y is None."
-        )
+    require_targets(estimator, y)
     return align(X, {"y": y, "sample_weight": sample_weight}, thread_count(estimator.n_jobs))
 
 
@@ -71,15 +68,6 @@ def align(X: Any, others: dict[str, Any], n_threads: int) -> Partitions:
         if array is not None and array.ndim:
             require_rows(name, len(array), len(X))
     return Slices([X, *arrays], slice_edges(X), n_threads)
-
-
-def require_rows(name: str, found: int, n_rows: int, index: int | None = None) -> None:
-    if found != n_rows:
-        where = "." if index is None else f" in partition {index}. Cut them at the same rows."
-        raise ValueError(
-            f"Found input variables with inconsistent numbers of samples: X has {n_rows} rows "
-            f"and {name} has {found}{where}"
-        )
 
 
 def as_matrix(block: Any) -> Any:

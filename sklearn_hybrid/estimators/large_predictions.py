@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from ..kernels.compiler import Array
 from ..kernels.threads import thread_count
 from ..objectives.partitions import Terms
-from .inputs import check_targets
+from .inputs import check_targets, require_rows
 from .large_data import moments, read_weights
 from .large_inputs import (
     align,
@@ -23,7 +23,6 @@ from .large_inputs import (
     check_columns,
     is_dask,
     is_large,
-    require_rows,
     slice_edges,
 )
 

@@ -105,14 +105,16 @@ class LinearModel(SolverEstimator):
     coef_: Any
     intercept_: Any
 
-    def _design(self, X: Any, weights: Array, width: int) -> Design:
-        """`width` is the number of targets or classes."""
-        (n_rows, n_features), is_sparse = X.shape, sparse.issparse(X)
-        # Wide, dense data is fitted in the space of its rows where the penalty allows it.
-        n_solved = n_features if is_sparse else min(n_rows, n_features)
+    def _require_room(self, width: int, n_rows: int, n_features: int, n_solved: int) -> None:
+        """`width` is the number of targets or classes; `n_rows` counts those in memory."""
         needed = width * (_BYTES_PER_VALUE * (n_rows + n_features) + _SOLVER_BYTES * n_solved)
-        subject = f"A model of {width:,} x {n_features:,} coefficients on {n_rows:,} rows"
+        subject = f"A model of {width:,} x {n_features:,} coefficients"
         require_memory(needed, subject, "Use fewer features, classes or targets.")
+
+    def _design(self, X: Any, weights: Array, width: int) -> Design:
+        # Wide, dense data is fitted in the space of its rows where the penalty allows it.
+        n, d = X.shape
+        self._require_room(width, n, d, d if sparse.issparse(X) else min(n, d))
         return Design(X, thread_count(self.n_jobs)).for_training(weights, bool(self.fit_intercept))
 
     def _is_isotropic(self) -> bool:

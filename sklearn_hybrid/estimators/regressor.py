@@ -1,5 +1,6 @@
 """Penalised least squares, for every regressor."""
 
+import math
 from functools import partial
 from typing import Any, NamedTuple, cast
 
@@ -53,6 +54,7 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, LinearModel):
     def _check_data(self, X: Any, y: Any, sample_weight: Any) -> RegressionData:
         if is_large(X):
             parts = partition(self, X, y, sample_weight)
+            self._require_room(math.prod(getattr(y, "shape", ())[1:]), 0, X.shape[1], X.shape[1])
             return cast(Any, LargeRegressionData(parts, X.shape[1], bool(self.fit_intercept)))
         X = check_features(self, X, reset=True)
         y = check_targets(self, y, X.shape[0])

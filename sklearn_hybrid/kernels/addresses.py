@@ -63,19 +63,6 @@ def word_at(context: Any, address: Any) -> Any:
 
 
 @intrinsic
-def prefetch(context: Any, address: Any) -> Any:
-    """Start to bring `address` into the cache. It need not be valid."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        options = [cgutils.int32_t(k) for k in (0, 3, 1)]  # to read, to keep, data
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [builder.inttoptr(args[0], cgutils.voidptr_t), *options])
-
-    return types.void(types.intp), generate
-
-
-@intrinsic
 def clear_error(context: Any) -> Any:
     """Forget the exception that a failed call has set."""
 

@@ -169,3 +169,18 @@ def add_class_pair(G: Array, places: Array, a: int, b: int, H: Array) -> None:
                     column = places[column_class, k]
                     if column >= 0:
                         H[index(row), index(column)] += sign * G[j, k]
+
+
+@borrowing_kernel
+def add_shift_curvature(H: Array, line: int, width: int) -> float:
+    """Give curvature to a shift of all classes of a `line` alike, which has no gradient.
+
+    Returns what is added to each entry of the line's block.
+    """
+    block, added = range(line * width, (line + 1) * width), 0.0
+    for a in block:
+        added += H[a, a] / width**2
+    for a in block:
+        for b in block:
+            H[a, b] += added
+    return added

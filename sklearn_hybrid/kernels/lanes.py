@@ -17,6 +17,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from .compiler import Array
+from .partial import spread
 
 LANES = 4
 _CACHE_LINE = 64
@@ -33,7 +34,7 @@ def aligned_zeros(*shape: int) -> Array:
     """Return zeros that start on a cache line, so that no vector straddles two."""
     size = math.prod(shape)
     buffer = np.zeros(size + _CACHE_LINE // 8)
-    skip = -ctypes.addressof(ctypes.c_char.from_buffer(buffer)) % _CACHE_LINE // 8
+    skip = -ctypes.addressof(ctypes.c_char.from_buffer(buffer.data)) % _CACHE_LINE // 8
     return buffer[skip : skip + size].reshape(shape)
 
 
@@ -57,9 +58,7 @@ def _registers(context: Any, builder: Any, value: Any, kind: Any, lanes: _Lanes)
     if isinstance(kind, _Lanes):
         return cgutils.unpack_tuple(builder, value, lanes.n_registers)
     number = context.cast(builder, value, kind, types.float64)
-    first = builder.insert_element(lanes.register(None), number, _INDEX(0))
-    spread = builder.shuffle_vector(first, first, ir.VectorType(_INDEX, first.type.count)(None))
-    return [spread] * lanes.n_registers
+    return [spread(builder, number, lanes.register.count)] * lanes.n_registers
 
 
 def _addresses(context: Any, builder: Any, signature: Any, args: Any) -> list[Any]:

@@ -4,8 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .addresses import compare_memory, copy_memory, prefetch, word_at
+from .addresses import compare_memory, copy_memory, word_at
 from .compiler import Array, borrowing_kernel, helper
+from .partial import prefetch
 
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _HALF = np.uint64(32)
@@ -82,13 +83,13 @@ def find_names(
             if not 0 <= starts[i] <= stops[i] <= len(text):
                 return False
             hashes[i] = _hash(text, starts[i], stops[i])
-            prefetch(np.intp(table.slots.ctypes.data) + 8 * (hashes[i] & mask))
+            prefetch(table.slots, hashes[i] & mask)
         for i in group:
             after = np.intp(table.slots[hashes[i] & mask] & _LOW_HALF)
-            prefetch(np.intp(table.offsets.ctypes.data) + 8 * after - 8)
+            prefetch(table.offsets, after - 1)
         for i in group:
             after = np.intp(table.slots[hashes[i] & mask] & _LOW_HALF)
-            prefetch(np.intp(table.text.ctypes.data) + table.offsets[after - (after > 0)])
+            prefetch(table.text, table.offsets[after - (after > 0)])
         for i in group:
             name = np.intp(text.ctypes.data) + starts[i]
             found[i] = _find(table, np.uint64(hashes[i]), name, stops[i] - starts[i], add)

@@ -49,6 +49,7 @@ def _add_columns(zero: Any, A: Array, B: Array, C: Array, j: int, squared: bool)
 
 @helper
 def _add_product(A: Array, B: Array, C: Array, squared: bool) -> None:
+    """Unlike `tiles.add_product`, this converts and squares `A` as it reads, and needs no slack."""
     width = C.shape[1]
     for j in range(0, width - LANES, 2 * LANES):
         _add_columns(zeros(8), A, B, C, j, squared)

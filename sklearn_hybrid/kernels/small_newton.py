@@ -10,7 +10,7 @@ import numpy as np
 
 from .cholesky import factor_scaled, solve_scaled
 from .compiler import Array, helper, kernel
-from .gram import add_class_pair, dense_gram, mirror
+from .gram import add_class_pair, add_shift_curvature, dense_gram, mirror
 from .probabilities import class_probabilities, row_variances
 from .quadratic import minimize
 from .separable import l1_norm
@@ -75,18 +75,6 @@ def _hessian(X: Any, loss: Any, scratch: Any, residuals: Array, work: GramWork, 
                 add_class_pair(G, work.places, a, b, H)
 
 
-@helper
-def _curve_shifts(H: Array, first: int, width: int) -> None:
-    """Give curvature to a shift of all classes alike, which has no gradient."""
-    for top in range(first, len(H), width):
-        mean = 0.0
-        for a in range(top, top + width):
-            mean += H[a, a] / width**2
-        for a in range(top, top + width):
-            for b in range(top, top + width):
-                H[a, b] += mean
-
-
 @kernel
 def newton_steps(
     X: Any, loss: Any, shape: Any, block_rows: int, scratch: Any, work: GramWork,
@@ -145,7 +133,8 @@ def newton_steps(
             passes += 1.0
             _hessian(X, loss, scratch, residuals, work, H)
             if scratch is not None:
-                _curve_shifts(H, 0 if terms is None else end, width)
+                for line in range(0 if terms is None else d, size // width):
+                    add_shift_curvature(H, line, width)
             for p in range(size):
                 H[p, p] += l2[p]
             if terms is None:

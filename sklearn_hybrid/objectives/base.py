@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..kernels.compiler import Array
+from .differences import difference_product
 from .metrics import CholeskyMetric, DiagonalMetric, Metric
 from .minibatches import ExampleBatches, MiniBatches
 from .penalties import Penalty
@@ -45,6 +46,7 @@ class Shortcut(NamedTuple):
     points: Array  # (n_iterations, n_params)
     steps: list[list[float]]  # for each, the value, the passes so far, and the step's length
     gap: float
+    certified: bool  # whether a duality gap is within the tolerance
 
 
 class Objective(ABC):
@@ -154,11 +156,10 @@ class Objective(ABC):
         base = self._difference_base
         if base is None or base[0] is not w or base[1] is not batch:
             base = self._difference_base = (w, batch, self.loss_gradient(w, batch)[1])
-        moved = np.abs(v) / self.sizes
-        if not moved.any():
-            return np.zeros(self.n_params)
-        step = _DIFFERENCE * (moved @ (1.0 + np.abs(w) / self.sizes)) / (moved @ moved)
-        return (self.loss_gradient(w + step * v, batch)[1] - base[2]) / step
+        return difference_product(
+            lambda moved: self.loss_gradient(moved, batch)[1],
+            w, base[2], v, self.penalty, _DIFFERENCE, self.sizes,
+        )  # fmt: skip
 
     def hessian_cost(self, subset: Array | None, batch: Batch, exact: bool) -> float:
         """Return the cost of `hessian` and its factorisation; infinite if it is out of reach."""

@@ -15,6 +15,7 @@ from ..kernels.table_products import Scratch
 from ..kernels.threads import part_count, run_rounds, run_slices
 from ..kernels.tiles import SLACK, line_length, operand
 from .base import Batch
+from .centring import SPARSE_ROWS, dense_centre, sparse_centre
 
 # Seconds on one core. Only their ratios matter: they steer choices that must not depend on a clock.
 SECONDS_PER_FLOP = 1 / (1.2e9 * REGISTER_BYTES)
@@ -23,13 +24,6 @@ _SECONDS_PER_STORED = 1.6e-9
 SECONDS_PER_ROW = 3e-9
 _SECONDS_PER_SCORE = 2e-9
 
-# Rows that fix the centre. It only conditions the problem, so it need not be the exact mean.
-# Sparse columns need more, to tell which of them are dense enough to centre.
-_CENTER_ROWS, _SPARSE_CENTER_ROWS = 256, 1024
-# Choosing those rows takes as long as this much reading.
-_SAMPLING_SECONDS = 1e-5
-# Sparse columns that fewer rows store are not centred: it would gain little, and cost laziness.
-_CENTERED_DENSITY = 1 / 32
 # Entries of a block of rows that stays in the second-level cache between its two uses.
 _BLOCK_ENTRIES = 24_000
 # The same for sparse rows, which leave that cache to the coefficients and their gradient.
@@ -90,16 +84,14 @@ class Design:
             return Design(X, self.n_threads).for_training(weights, intercept, center)
         new = self._copy()
         new.intercept, new.n_lines = intercept, self.n_features + intercept
-        sample, size = None, _SPARSE_CENTER_ROWS if self.is_sparse else _CENTER_ROWS
-        if self.n_rows > size and self.read_seconds > _SAMPLING_SECONDS:
-            starts = np.arange(size // 16) * (self.n_rows // (size // 16))
-            sample = (starts[:, None] + np.arange(16)).ravel()
-            sample = sample if weights[sample].any() else None
-        if self.is_sparse:
-            if intercept:
-                new._center_sparse(weights, sample, center)
-        else:
-            new._center_dense(weights, sample, center)
+        if not self.is_sparse:
+            new.center, new._spread = dense_centre(
+                self, weights, center if intercept else self.center
+            )
+            new.storage = type(self.storage)(self.storage.values, new.center)
+        elif intercept:
+            new.center, stored, new.shifted = sparse_centre(self, weights, center)
+            new.storage, new.shift = self.storage._replace(center=stored), new.center[new.shifted]
         return new
 
     def _copy(self) -> "Design":
@@ -113,48 +105,6 @@ class Design:
             return moments.has_duplicates(self.storage, first, last, seen)
 
         return any(run_slices(search, self.n_rows, part_count(self.n_threads, self.read_seconds)))
-
-    def _center_dense(self, weights: Array, sample: Batch, center: Array | None) -> None:
-        chosen = weights if sample is None else weights[sample]
-        if self.intercept and center is None:
-            # Deviations from an actual row are exactly zero in a constant column.
-            heaviest = chosen.argmax()
-            center = self.X[heaviest if sample is None else sample[heaviest]].astype(np.float64)
-            moves = 1.0
-        else:
-            center, moves = self.center if center is None else center, 0.0
-        self.storage = type(self.storage)(self.storage.values, center)
-        mean, square = self._raw_moments(weights, sample) / (chosen.sum() or 1.0)
-        self._spread = np.sqrt(square)
-        self.center = center + moves * mean
-        self.storage = type(self.storage)(self.storage.values, self.center)
-
-    def _center_sparse(self, weights: Array, sample: Batch, center: Array | None) -> None:
-        rows, size = listed(sample, self.n_rows)
-        counts = np.zeros(self.n_features, np.int32)
-        moments.count_entries(self.storage, rows, 0, size, counts)
-        total = (weights if sample is None else weights[sample]).sum() or 1.0
-        sums, squares = self._raw_moments(weights, sample)
-        estimated = center is None
-        if center is None:
-            center = np.where(counts >= _CENTERED_DENSITY * size, sums / total, 0.0)
-        self.shifted, self.center = np.flatnonzero(center), center
-        # Centring through the intercept would cancel the digits of a column that is all offset.
-        offset = self.shifted[squares[self.shifted] < 1.0001 * total * center[self.shifted] ** 2]
-        if len(offset):
-            counts[:] = 0
-            moments.count_entries(self.storage, ALL_ROWS, 0, self.n_rows, counts)
-            offset = offset[counts[offset] == self.n_rows]
-        if len(offset):
-            stored = np.zeros(self.n_features)
-            stored[offset] = center[offset]
-            self.storage = self.storage._replace(center=stored)
-            if estimated:
-                # A second pass removes the rounding of the first, so a constant column is zero.
-                center[offset] += self._raw_moments(weights, sample)[0, offset] / total
-                stored[offset] = center[offset]
-            self.shifted = np.setdiff1d(self.shifted, offset)
-        self.shift = center[self.shifted]
 
     def spread(self) -> Array:
         """Return a rough size of each centred column; ones for sparse input."""
@@ -183,13 +133,17 @@ class Design:
             return seconds + 0.2 * width * self.read_seconds
         return seconds + 4.0 * self.n_rows * self.n_features * (width + 5) * SECONDS_PER_FLOP
 
+    def entry_counts(self, batch: Batch) -> Array:
+        """Return how many rows of `batch` store each sparse column."""
+        (rows, size), counts = listed(batch, self.n_rows), np.zeros(self.n_features, np.int32)
+        moments.count_entries(self.storage, rows, 0, size, counts)
+        return counts
+
     @functools.cached_property
     def densities(self) -> Array:
         """The share of the rows that store each sparse column, from a sample."""
-        counts = np.zeros(self.n_features, np.int32)
-        rows = np.arange(0, self.n_rows, 1 + self.n_rows // _SPARSE_CENTER_ROWS)
-        moments.count_entries(self.storage, rows, 0, len(rows), counts)
-        return counts / len(rows)
+        rows = np.arange(0, self.n_rows, 1 + self.n_rows // SPARSE_ROWS)
+        return self.entry_counts(rows) / len(rows)
 
     @functools.cached_property
     def column_counts(self) -> Array:
@@ -300,15 +254,17 @@ class Design:
         gradient = self.sweep(loss, np.zeros(self.n_lines * width), width, None)[1]
         return gradient.reshape(-1, width)[: self.n_features]
 
-    def _raw_moments(self, h: Array, batch: Batch) -> Array:
+    def raw_moments(self, h: Array, batch: Batch, origin: Array | None = None) -> Array:
+        """Return ``Σ h x`` and ``Σ h x²`` of the storage, or of its values less `origin`."""
         rows, size = listed(batch, self.n_rows)
+        storage = self.storage if origin is None else type(self.storage)(*self.storage[:-1], origin)
         seconds = self.read_seconds * size / self.n_rows
         out = np.zeros(
             (part_count(self.n_threads, seconds - 4e-9 * self.n_features), 2, self.n_features)
         )
 
         def task(part: int, first: int, last: int) -> None:
-            moments.column_moments(self.storage, h, rows, first, last, out[part])
+            moments.column_moments(storage, h, rows, first, last, out[part])
 
         run_rounds(task, size, len(out), seconds)
         for other in out[1:]:
@@ -321,7 +277,7 @@ class Design:
 
         `h` has an entry for every row, in the batch or not.
         """
-        sums, squares = self._raw_moments(h, batch)
+        sums, squares = self.raw_moments(h, batch)
         total = (h if batch is None else h[batch]).sum()
         if len(self.shift):
             raw = squares[self.shifted]

@@ -50,12 +50,16 @@ def difference_product(
     v: Array,
     penalty: Penalty,
     length: float,
+    sizes: Array | float = 1.0,
 ) -> Array:
-    """Return the Hessian times `v`, over a step of relative `length`. `base` is ``gradient(w)``."""
-    moved = np.abs(v)
+    """Return the Hessian times `v`, over a step of relative `length`. `base` is ``gradient(w)``.
+
+    `sizes` are the natural ones of the parameters.
+    """
+    moved = np.abs(v) / sizes
     if not moved.any():
         return np.zeros(len(w))
-    step = length * (moved @ (1.0 + np.abs(w))) / (moved @ moved)
+    step = length * (moved @ (1.0 + np.abs(w) / sizes)) / (moved @ moved)
     ahead = w + step * v
     if not penalty.has_bounds:
         return (gradient(ahead) - base) / step

@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 from numpy.random import Generator
-from scipy.linalg import lapack
 from scipy.sparse.linalg import LinearOperator
 
 from ..kernels.compiler import Array
 from .base import Batch, CurvatureModel, Objective
 from .differences import difference_gradient, difference_product
-from .metrics import EPSILON, DiagonalMetric, Metric, unit_scale
+from .metrics import EPSILON, DiagonalMetric, Metric, convexified, unit_scale
 from .penalties import Penalty
 from .user_functions import UserFunctions
 
@@ -28,16 +27,6 @@ _EXAMPLES_PER_PARAM, _LEAST_BATCH = 20, 500
 _AFFORDABLE = 15.0
 # A gap is relative to at least this share of the function's size.
 _FLOOR = 1e-6
-
-
-def _convexified(H: Array, noise: float) -> Array:
-    """Return `H` with its negative curvature reversed, so that a Newton step leaves a saddle."""
-    if not lapack.dpotrf(H, lower=1)[1]:
-        return H
-    scale = unit_scale(np.diag(np.abs(H).max(axis=1)))
-    values, vectors = np.linalg.eigh(H * scale * scale[:, None])
-    vectors *= np.divide(1.0, scale, out=np.zeros(len(H)), where=scale > 0.0)[:, None]
-    return (vectors * np.maximum(np.abs(values), noise)) @ vectors.T
 
 
 class FunctionObjective(Objective):
@@ -185,7 +174,7 @@ class FunctionObjective(Objective):
             if given:
                 raise ValueError("The Hessian is not finite at a point where the function is.")
             H = np.diag(self.scaling(w, batch)[slice(None) if subset is None else subset])
-        return _convexified(H, noise), noise
+        return convexified(H, noise), noise
 
     def _hessian_by_columns(
         self, w: Array, batch: Batch, subset: Array | None

@@ -21,6 +21,7 @@ from ..images.inference import (
 )
 from ..images.training_images import LabelledImage
 from ..kernels.compiler import Array
+from ..kernels.gram import add_shift_curvature
 from ..kernels.lanes import padded
 from ..kernels.lattice_scores import ScoreTables, add_moments, conditional_features
 from ..kernels.pseudo_likelihood import pseudo_residuals, residuals_to_variances
@@ -230,9 +231,8 @@ class LatticeObjective(Objective):
 
     def with_shift_curvature(self, H: Array) -> Array:
         """Add curvature along the shifts of `shift_rows`, in which the loss has no gradient."""
-        rows = H.reshape(-1, self.n_labels, len(H) // self.n_labels, self.n_labels)
-        means = H.diagonal().reshape(-1, self.n_labels).mean(axis=1)[self.shift_rows]
-        rows[self.shift_rows, :, self.shift_rows] += means[:, None, None] / self.n_labels
+        for row in self.shift_rows:
+            add_shift_curvature(H, row, self.n_labels)
         return H
 
 

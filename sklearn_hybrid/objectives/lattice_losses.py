@@ -11,7 +11,7 @@ from ..kernels.compiler import Array
 from ..kernels.lattice_scores import ScoreTables
 from .base import Batch, CurvatureModel
 from .lattice import Example, LatticeObjective
-from .metrics import CholeskyMetric, Metric
+from .metrics import CholeskyMetric, Metric, convexified
 
 # A band's tables should stay in the cache, yet each band also scores the row above it.
 _BAND_PIXELS, _LEAST_ROWS = 4096, 8
@@ -19,15 +19,6 @@ _BAND_PIXELS, _LEAST_ROWS = 4096, 8
 _PIXELS_PER_PARAM, _LEAST_STRIPS = 1000, 8
 # The error of a summed Hessian's entries, relative to its diagonal.
 _ROUNDING = 1e-12
-
-
-def _positive(H: Array) -> Array:
-    """Reflect the negative curvature of `H`, so that a quadratic model has a minimum."""
-    roots = np.sqrt(np.abs(H).max(axis=1))
-    units = np.where(roots > 0.0, roots, 1.0)
-    values, vectors = np.linalg.eigh(np.nan_to_num(H / units / units[:, None]))
-    vectors *= roots[:, None]
-    return H - 2.0 * (vectors * np.minimum(values, 0.0)) @ vectors.T
 
 
 class PseudoLikelihood(LatticeObjective):
@@ -96,7 +87,7 @@ class BeliefLoss(LatticeObjective):
         chosen = np.arange(self.n_params) if subset is None else subset
         H, block = np.zeros((self.n_params, self.n_params)), np.ix_(chosen, chosen)
         H[block], noise = super().hessian(w, self._sample(batch, exact), subset, exact)
-        return _positive(self.with_shift_curvature(H)[block]), noise
+        return convexified(self.with_shift_curvature(H)[block], noise), noise
 
     def curvature_models(self, batch: Batch) -> list[CurvatureModel]:
         diagonal, *full = super().curvature_models(batch)

@@ -115,7 +115,7 @@ class LeastSquares(SquaresObjective, LinearObjective):
             value = self.null_value + 0.5 * float(w.dot(gradient - b)) + self.penalty.value(w)
             rounding = model.noise * (self.null_value + len(w) * float(G.diagonal().dot(w * w)))
             gap = max(self.gap_bound(w, value, gradient), 0.0) + 100.0 * rounding
-        return Shortcut(w[None], [[value, 1.0, 1.0]], gap / self.gap_unit(value))
+        return Shortcut(w[None], [[value, 1.0, 1.0]], gap / self.gap_unit(value), not smooth)
 
     def path_shortcut(self, tol: float) -> Callable[[Array, Array], Array] | None:
         usable = self.width == 1 and self.needs_certificate()
@@ -193,11 +193,12 @@ class LeastSquares(SquaresObjective, LinearObjective):
         d, table = self.design.n_features, w.reshape(-1, self.width)
         cost = self.hessian_cost(None, None, True)
         if self._exact or cost <= 10.0 * spent or (not self.design.is_sparse and cost < math.inf):
-            metric = self.exact_metric()
+            solved_exactly, metric = self._exact is not None, self.exact_metric()
             moved = shortest(metric, table, d)
             units = np.sqrt(np.abs(self._grams[True][0].diagonal()))[:, None]
             before, after = (np.abs(v.reshape(table.shape) * units).max(axis=0) for v in (w, moved))
-            if (np.maximum(before, after) <= _LONG_MOVE * np.minimum(before, after)).all():
+            short = (np.maximum(before, after) <= _LONG_MOVE * np.minimum(before, after)).all()
+            if solved_exactly and short:
                 return moved
             # A long move along a rounded null space shows in the residuals; one step undoes that.
             gradient = self.loss_gradient(moved, None)[1] + self.penalty.l2 * moved

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..kernels.compiler import Array
+from ..kernels.gram import add_shift_curvature
 from .base import Objective
 from .metrics import EPSILON, CholeskyMetric, Metric, RankRevealingMetric
 
@@ -24,10 +25,7 @@ def factor_hessian(
     n_lines, n_classes = design.n_lines, len(H) // design.n_lines
     diagonal, shift = H.ravel()[:: len(H) + 1], np.zeros((n_lines, 1))
     if n_classes > 1:
-        # Shifting all classes alike is given curvature; the gradient is zero there.
-        shift, lines = diagonal.reshape(n_lines, -1).mean(axis=1)[:, None], np.arange(n_lines)
-        shift /= n_classes
-        H.reshape(n_lines, n_classes, n_lines, n_classes)[lines, :, lines, :] += shift[:, None]
+        shift[:, 0] = [add_shift_curvature(H, line, n_classes) for line in range(n_lines)]
     # The sizes of the columns before centring. One that varies only by their rounding is constant.
     magnitudes = diagonal.copy()
     if design.intercept:
@@ -56,7 +54,7 @@ class DesignObjective(Objective):
     @property
     def is_penalised(self) -> bool:
         """Whether every coefficient has an L2 term."""
-        return np.count_nonzero(self.penalty.l2[: self.n_coefs]) == self.n_coefs
+        return int(np.count_nonzero(self.penalty.l2[: self.n_coefs])) == self.n_coefs
 
     def positive(self, diagonal: Array, stride: int = 1) -> Array:
         """Add the L2 term to the loss's `diagonal`, in place; a flat parameter gets one."""
@@ -78,10 +76,10 @@ class DesignObjective(Objective):
         return min(gap, value)
 
     def needs_certificate(self) -> bool:
-        penalty, size = self.penalty, self.n_coefs
-        return (
-            penalty.has_l1 and int(np.count_nonzero((penalty.terms.l1 + penalty.l2)[:size])) == size
-        )
+        penalty, size = self.penalty, int(self.n_coefs)
+        if not penalty.has_l1:
+            return False
+        return int(np.count_nonzero((penalty.terms.l1 + penalty.l2)[:size])) == size
 
     def scaled_error(self, w: Array, error: Array) -> float:
         """Return the largest ratio of `error` to `w` over the scores, with or without units."""

@@ -11,7 +11,8 @@ from ..kernels.losses import LogisticLoss, SoftmaxLoss
 from ..kernels.probabilities import row_variances, wrong_odds
 from ..kernels.threads import part_count, run_slices
 from .base import Batch, Shortcut
-from .design import Design, listed
+from .design import ALL_ROWS, Design, listed
+from .giant_rows import giant_rows
 from .linear import LinearObjective
 from .linear_summaries import DesignObjective
 from .penalties import Penalty
@@ -21,6 +22,8 @@ from .small_logistic import newton_shortcut
 SEPARATED_LOSS = 1e-6
 # No class starts with a lower log-probability.
 _LEAST_LOG = -69.0
+# A giant row is pushed at least until the other classes are less likely than this.
+_SURE = 0.02
 
 
 def null_model(totals: Array) -> tuple[float, Array]:
@@ -57,6 +60,13 @@ class ClassObjective(DesignObjective):
         if free[: self.n_coefs].any() and self.separates(w if free.all() else w * free):
             self._separable_under = penalty
         return self._separable_under is penalty
+
+    def giant_rows(self, design: Design, w: Array, evaluated: bool) -> Array:
+        """Return rows of the original `design` that may hide the optimum from `w`.
+
+        `evaluated` says that the latest pass was on all rows, and near `w`.
+        """
+        return ALL_ROWS
 
     def start(self) -> Array:
         """Return the parameters of the intercept-only model."""
@@ -115,6 +125,13 @@ class LogisticObjective(ClassObjective, LinearObjective):
             )
             self._curvature_at = (w, batch)
         return out
+
+    def giant_rows(self, design: Design, w: Array, evaluated: bool) -> Array:
+        residuals = self._residuals if evaluated else self.residuals(w, None)
+        if self.width > 1:
+            residuals = residuals.take(np.arange(0, len(residuals), self.width) + self.labels)
+        sure = (np.abs(residuals) < _SURE) & (self.weights > 0.0)
+        return giant_rows(design, self.weights, sure.nonzero()[0])
 
     def separates(self, w: Array) -> bool:
         residuals = self.residuals(w, None).reshape(-1, self.width)

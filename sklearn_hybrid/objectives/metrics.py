@@ -69,6 +69,17 @@ def unit_scale(H: Array) -> Array:
     return (diagonal > 0.0) / np.sqrt(np.maximum(diagonal, 1e-300))
 
 
+def convexified(H: Array, noise: float) -> Array:
+    """Return `H` with its negative curvature reversed, so that a Newton step leaves a saddle."""
+    if not lapack.dpotrf(H, lower=1)[1]:
+        return H
+    H = np.nan_to_num(H)
+    scale = unit_scale(np.diag(np.abs(H).max(axis=1)))
+    values, vectors = np.linalg.eigh(H * scale * scale[:, None])
+    vectors *= np.divide(1.0, scale, out=np.zeros(len(H)), where=scale > 0.0)[:, None]
+    return (vectors * np.maximum(np.abs(values), noise)) @ vectors.T
+
+
 class CholeskyMetric(Metric):
     """A dense Hessian, shared by as many columns of parameters as `g` has.
 

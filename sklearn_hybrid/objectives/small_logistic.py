@@ -6,6 +6,7 @@ import numpy as np
 
 from ..kernels.compiler import Array, frozen
 from ..kernels.rows import DenseRows
+from ..kernels.separable import ridge_gap
 from ..kernels.small_newton import GramWork, newton_steps
 from .base import Shortcut
 from .design import ALL_ROWS, Design
@@ -75,8 +76,10 @@ def newton_shortcut(
     if not count:
         return None
     value, _, _, gap = record[count].tolist()
-    if not penalty.smooth:
-        w = points[count]
-        objective.take_residuals(w)
-        gap = objective.gap_bound(w, value, gradient)
-    return Shortcut(points[1 : count + 1], record[1 : count + 1, :3].tolist(), gap / value)
+    if penalty.smooth:
+        bound = ridge_gap(penalty.l2[: objective.n_coefs], gradient)
+    else:
+        objective.take_residuals(w := points[count])
+        bound = gap = objective.gap_bound(w, value, gradient)
+    steps = record[1 : count + 1, :3].tolist()
+    return Shortcut(points[1 : count + 1], steps, gap / value, bound <= tol * value)

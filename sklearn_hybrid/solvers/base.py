@@ -78,7 +78,10 @@ class Settings:
 
 @dataclass
 class Result:
-    """`status` is "converged", "max_iter", "stalled" or "stopped"; `gap` is relative."""
+    """`status` is "converged", "max_iter", "stalled" or "stopped"; `gap` is relative.
+
+    It is `certified` if the gap is a bound, and not an estimate.
+    """
 
     w: Array
     value: float
@@ -87,6 +90,7 @@ class Result:
     status: str
     passes: float
     history: dict[str, Array]
+    certified: bool
 
 
 class Problem:

@@ -81,7 +81,8 @@ def descend(
                 new = problem.start(start.w, schedule.batch)
                 direction.recover()
         point = new
-    return history.result(point, stopping.gap, n_iter, "converged" if done else status)
+    status = "converged" if done else status
+    return history.result(point, stopping.gap, n_iter, status, stopping.certified)
 
 
 class _Polish:

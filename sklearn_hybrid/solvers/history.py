@@ -4,6 +4,7 @@ import time
 
 import numpy as np
 
+from ..kernels.compiler import Array
 from .base import Point, Problem, Progress, Result, Settings
 
 _TYPES = {"objective": float, "passes": float, "seconds": float, "batch_size": int, "step": float}
@@ -35,12 +36,14 @@ class History:
         self.started += time.perf_counter() - now
         return bool(stop)
 
-    def result(self, point: Point, gap: float, n_iter: int, status: str) -> Result:
+    def result(self, point: Point, gap: float, n_iter: int, status: str, certified: bool) -> Result:
         columns = zip(*self.entries, strict=True) if self.entries else [()] * len(_TYPES)
-        history = {
+        history: dict[str, Array] = {
             name: np.array(column, dtype)
             for (name, dtype), column in zip(_TYPES.items(), columns, strict=True)
         }
         if self.monitor:
             history["full_objective"] = np.array(self.full_values)
-        return Result(*point.evaluated, gap, n_iter, status, self.problem.passes, history)
+        return Result(
+            *point.evaluated, gap, n_iter, status, self.problem.passes, history, certified
+        )

@@ -20,5 +20,5 @@ def take_shortcut(problem: Problem, w: Array, settings: Settings, monitor: bool)
         w, gap = found.points[n_iter - 1], found.gap + abs(value - least) / unit
         point = Point(w, value, w, None)  # a history reads no gradient
         if history.record(point, objective.n_examples, length, gap):
-            return history.result(point, gap, n_iter, "stopped")
-    return history.result(point, gap, n_iter, "converged")
+            return history.result(point, gap, n_iter, "stopped", False)
+    return history.result(point, gap, n_iter, "converged", found.certified)

@@ -110,7 +110,7 @@ class SGD(Solver):
                 status = "stalled"
             if history.record(point, epochs.batch_size, epochs.factor, stopping.gap):
                 status = status or "stopped"
-        return history.result(point, stopping.gap, n_iter, status)
+        return history.result(point, stopping.gap, n_iter, status, stopping.certified)
 
 
 class _Epochs:

@@ -25,7 +25,7 @@ _RESOLVED, _SLOPES_RESOLVED = 1e-11, 1e-18
 
 
 class Stopping:
-    """`gap` is the latest estimate of the relative gap."""
+    """`gap` is the latest estimate of the relative gap; if `certified`, a bound."""
 
     def __init__(self, problem: Problem, tol: float, auditor: Auditor) -> None:
         self.problem, self.auditor, self.tol = problem, auditor, max(tol, _LEAST_TOL)
@@ -35,7 +35,7 @@ class Stopping:
         self._waited = self._unimproved = 0
         self._best_bound = math.inf
         self._previous: Point | None = None
-        self._certified = self._bent = False
+        self.certified = self._bent = False
 
     def _recent_progress(self) -> float:
         window = max(5, len(self._values) // 8)
@@ -59,7 +59,7 @@ class Stopping:
         and falls by a factor of e at each Newton step. A duality gap needs no confirmation.
         """
         objective, penalty = self.problem.objective, self.problem.penalty
-        if self._certified or not objective.saturates:
+        if self.certified or not objective.saturates:
             return True
         before, after = elementwise.slopes(old.w, old.gradient, new.w, new.gradient)
         kinks, unit = penalty.change(old.w, new.w), objective.gap_unit(new.value)
@@ -84,7 +84,7 @@ class Stopping:
             return False, None
         bound = objective.gap_bound(point.w, point.value, point.gradient) / unit
         if bound <= self.tol:
-            self.gap, self._certified = bound, True
+            self.gap, self.certified = bound, True
             return True, None
         if not stalled and self._awaits_certificate(bound, decrement):
             self.gap = bound

@@ -277,3 +277,10 @@ def test_dask_is_in_neither_a_fitted_model_nor_the_imports():
     assert b"dask" not in pickle.dumps(HybridLogisticRegression().fit(cut(X), cut(y)))
     code = "import sys, sklearn_hybrid; sys.exit('dask' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+@pytest.mark.parametrize("model", [HybridLogisticRegression(), HybridLinearRegression()], ids=repr)
+def test_a_model_too_large_for_memory_is_refused_before_x_is_read(model):
+    X = da.zeros((10, 2**40), chunks=(5, -1))
+    with pytest.raises(MemoryError, match="1,099,511,627,776 coefficients"):
+        model.fit(X, np.arange(10) % 2)

@@ -59,7 +59,7 @@ def test_a_timestamp_column(make, solver, store):
 
 
 @each_storage
-@pytest.mark.parametrize("size", [1e5, 1e7, 1e9])
+@pytest.mark.parametrize("size", [1e5, 1e7, 1e9, 1e12, 1e15, 1e20, 1e38])
 @pytest.mark.parametrize("n_rows", [200, 5000])
 @pytest.mark.parametrize("columns", [0, slice(None)], ids=["one entry", "one row"])
 @pytest.mark.parametrize("params", [{}, {"C": np.inf}, {"l1_ratio": 1.0}], ids=str)
@@ -69,6 +69,36 @@ def test_an_outlier_on_its_own_side_costs_nothing(params, columns, n_rows, size,
     model = HybridLogisticRegression(**params).fit(store(X), labels)
     assert model.decision_function(X[:1]) > 50
     assert abs(gap(model, X[1:], labels[1:])) <= 1e-6
+
+
+@each_storage
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_fill_values_that_one_class_has(n_classes, store):
+    X, _, labels = draw(600, 4)
+    labels = labels + (X[:, 3] > 1.0) * (n_classes - 2) * (2 - labels)
+    column = 0 if n_classes == 2 else 3
+    filled = np.flatnonzero(labels == n_classes - 1)[:20]
+    X[filled, column] = 1e20
+    model, others = HybridLogisticRegression().fit(store(X), labels), X[:, column] < 1e20
+    assert (model.predict_proba(X[filled])[:, -1] == 1.0).all()
+    assert abs(gap(model, X[others], labels[others])) <= 1e-6
+
+
+@each_storage
+def test_giant_rows_on_both_sides_silence_their_column(store):
+    X, _, labels = draw()
+    X[:2, 0], labels[:2] = 1e20, [0, 1]
+    X[2, 1], labels[2] = 1e20, 1
+    model = HybridLogisticRegression().fit(store(X), labels)
+    # The first column now only marks its two giants, at no cost; the third giant has no loss.
+    marked, others = np.column_stack([X[:, 0] == 1e20, X[:, 1:]]), np.arange(len(X)) != 2
+    expected = HybridLogisticRegression(penalty_factor=[0, 1, 1]).fit(
+        marked[others], labels[others]
+    )
+    assert model.predict_proba(X[2:3])[0, 1] == 1.0
+    assert_allclose(
+        model.predict_proba(X[others]), expected.predict_proba(marked[others]), atol=1e-3
+    )
 
 
 @each_solver
