@@ -14,7 +14,7 @@ from ..kernels.vectors import centre_gradient
 EPSILON = float(np.finfo(np.float64).eps)
 # Directions of a unit-diagonal matrix with less curvature are measured again, from the data.
 _RESOLVED = 1e-10
-# With no smaller pivot, one look at the data corrects those directions to the last digits.
+# With no smaller pivot, one look at the data is enough to find that those have no curvature.
 _WELL_CONDITIONED = 1e-3
 # How many roundings of the data a direction must exceed to count as real.
 _ROUNDINGS = 16.0
@@ -149,15 +149,17 @@ class RankRevealingMetric(Metric):
         V[self.weak, np.arange(len(self.weak))] = scale[self.weak]
         HV = H @ V
         pivot = self.factor.diagonal().min(initial=1.0) ** 2
-        for _ in range(1 if pivot > _WELL_CONDITIONED else 2):
+        for _ in range(2):
             V -= self._solve_good(HV)
             HV = product(V) if V.size else HV
-        correction = self._solve_good(HV)
-        schur = V.T @ HV - correction.T @ HV
-        self.V = V - correction
-        values, vectors = np.linalg.eigh(0.5 * (schur + schur.T))
-        rounding = _ROUNDINGS * EPSILON * (magnitudes @ np.abs(self.V @ vectors))
-        real = values > np.maximum(rounding**2, _ROUNDINGS * EPSILON * values.max(initial=0.0))
+            correction = self._solve_good(HV)
+            schur = V.T @ HV - correction.T @ HV
+            self.V = V - correction
+            values, vectors = np.linalg.eigh(0.5 * (schur + schur.T))
+            rounding = _ROUNDINGS * EPSILON * (magnitudes @ np.abs(self.V @ vectors))
+            real = values > np.maximum(rounding**2, _ROUNDINGS * EPSILON * values.max(initial=0.0))
+            if pivot > _WELL_CONDITIONED and not real.any():
+                break
         self.values, self.vectors, self.null_vectors = (
             values[real],
             vectors[:, real],

@@ -204,6 +204,7 @@ def test_separable_classes_give_one_warning(n_classes, shape, solver, store):
     assert len(caught) == 1
     assert np.isfinite(model.coef_).all()
     assert model.score(X, labels) == 1.0
+    assert solver != "hybrid" or model.n_iter_ < 60
 
 
 @pytest.mark.parametrize(
