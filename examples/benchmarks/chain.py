@@ -50,9 +50,7 @@ def clock(model: Any, X: list[Any], y: list[Any]) -> list[float]:
 def races(case: str, penalty: str) -> dict[str, Race]:
     X, y = CASES[case]()
     ours, peer = contender(True, penalty, X), contender(False, penalty, X)
-    ours[0].fit(X[:100], y[:100])
-    for call in (ours[0].predict, ours[0].predict_marginals):  # compiles them
-        call(X[:100])
+    clock(*ours, y)  # loads or compiles every kernel that this size needs
     peer[0].max_iterations = PATIENCE.get((case, penalty))
     our_times, peer_times = clock(*ours, y), clock(*peer, y)
     last = peer[0].training_log_.last_iteration
