@@ -50,6 +50,8 @@ class Reference:
         self.lower, self.upper = table(lower, -np.inf, -np.inf), table(upper, np.inf, np.inf)
         if p["positive"]:
             self.lower = np.maximum(self.lower, table(0.0, None, -np.inf))
+        # A constant target has no loss to give the problem a size, but a prior or a bound may.
+        self.size = self.null or self.value(np.clip(0.0, self.lower, self.upper))
 
     def _scores(self, w):
         z = self.A @ w.reshape(-1, self.width)
@@ -101,7 +103,7 @@ class Reference:
     def solve(self):
         """Return the coefficients, with the intercepts of the centred columns last, flat."""
         norms = np.repeat(np.sqrt(self.s @ self.A**2), self.width)
-        natural = np.sqrt(self.null / (norms**2 + self.l2 + (norms == 0))) / len(norms)
+        natural = np.sqrt(self.size / (norms**2 + self.l2 + (norms == 0))) / len(norms)
         room = np.minimum(natural, (self.upper - self.lower) / 4)
         w = np.clip(0.0, self.lower + room, self.upper - room)
         count = 2 * np.count_nonzero(self.l1) + np.isfinite([self.lower, self.upper]).sum()

@@ -18,6 +18,7 @@ pytestmark = pytest.mark.usefixtures("each_route")
 CASES = int(os.environ.get("SKLEARN_HYBRID_CASES", "150"))
 
 
+CONSTANT_TARGET = {5554, 6994}
 # Problems on which a fit once fell short.
 HARD = {308, 531, 2212, 2571, 3026, 3465, 4319, 4664, 5150, 8742}
 # Problems whose objective at the optimum is lost in rounding.
@@ -26,7 +27,9 @@ BEYOND = {7611}
 ENDLESS = {2050}
 
 
-@pytest.mark.parametrize("seed", sorted(HARD.union(range(CASES)) - BEYOND - ENDLESS))
+@pytest.mark.parametrize(
+    "seed", sorted(HARD.union(CONSTANT_TARGET, range(CASES)) - BEYOND - ENDLESS)
+)
 def test_the_default_fit_is_optimal(seed):
     model, X, y, weights = generate(seed, every_storage=CASES > 1000)
     with warnings.catch_warnings(record=True) as caught:
@@ -36,7 +39,7 @@ def test_the_default_fit_is_optimal(seed):
     if caught:
         assert len(caught) == 1
         assert model.score(X, y, weights) == 1.0
-    elif (reference := Reference(model, X, y, weights)).null:
+    elif (reference := Reference(model, X, y, weights)).size:
         assert reference.gap(model) <= 1e-6
     else:
         assert reference.value(reference.parameters(model)) <= 1e-20 * (y @ y)
