@@ -76,6 +76,7 @@ def _scale_centred(last: float, inverse: Array, means: Array, g: Array, out: Arr
     total = 0.0
     for j in range(len(g)):
         out[j] = inverse[j] * (g[j] - means[j] * last)
+    for j in range(len(g)):  # apart, so that the order of the sum does not depend on addresses
         total += means[j] * out[j]
     return total
 

@@ -22,6 +22,7 @@ def relative_gap(
     for j in range(len(w)):
         l1[j], ridge[j] = strength * terms.l1[j], strength * l2[j]
         gradient[j] = g[j] + ridge[j] * w[j]
+    for j in range(len(w)):  # apart, so that the order of the sum does not depend on addresses
         value += 0.5 * ridge[j] * w[j] * w[j]
     own = Separable(l1, terms.lower, terms.upper)
     return duality_gap(own, ridge[:size], w, gradient, loss, loss) / (value + l1_norm(l1, w))
@@ -57,6 +58,7 @@ def follow(
             loss = losses[k]
             for j in range(len(H)):
                 loss_g[j] = g[j] - strength * l2[j] * w[j]
+            for j in range(len(H)):
                 loss += 0.5 * (G[k, j] + loss_g[j]) * (w[j] - W[k, j])
             if relative_gap(terms, l2, strength, size, w, loss_g, max(loss, 0.0)) <= tol:
                 break

@@ -98,9 +98,11 @@ def newton_steps(
     count, passes, length, settled = -1, 0.0, 1.0, False
     value, slope, decrement = np.inf, 0.0, 0.0
     while count + 1 < len(points) and length > 1e-3:
+        # Sums have loops of their own, so that their order does not depend on addresses.
         new = 0.0
         for p in range(size):
             w[p] = points[max(count, 0), p] + length * step[p]
+        for p in range(size):
             new += 0.5 * l2[p] * w[p] * w[p]
         if terms is not None:
             new += l1_norm(terms.l1, w[:size])
@@ -123,6 +125,7 @@ def newton_steps(
         count, value, after = count + 1, new, 0.0
         for p in range(size):
             points[count, p], gradient[p] = w[p], g[p] + l2[p] * w[p]
+        for p in range(size):
             after += gradient[p] * step[p]
         record[count, 0], record[count, 1] = value, passes
         record[count, 2], record[count, 3] = length, decrement
@@ -158,6 +161,7 @@ def newton_steps(
             minimize(terms, H, w[:size], g[:size], 0.0 if decrement < 0.01 * value else 0.01)
             for p in range(size):
                 step[p] = w[p] - points[count, p]
+            for p in range(size):
                 slope += terms.l1[p] * (abs(w[p]) - abs(points[count, p]))
         for p in range(size):
             slope += gradient[p] * step[p]
