@@ -15,7 +15,7 @@ from ..kernels.compiler import Array
 from ..kernels.probabilities import probabilities
 from ..kernels.threads import part_count, run_slices, thread_count
 from ..objectives.design import Design
-from ..objectives.logistic import LogisticObjective
+from ..objectives.logistic import LogisticObjective, score_count
 from ..objectives.multinomial import MultinomialObjective
 from ..objectives.penalties import Penalty
 from ..solvers.base import Result
@@ -67,7 +67,7 @@ class LogisticProblem:
         self.complete = len(self.totals) == len(self.present)
         if not self.complete:
             self.labels = np.maximum(np.cumsum(self.present) - 1, 0)[data.labels]
-        self.width = len(self.totals) if len(self.totals) > 2 else 1
+        self.width = score_count(len(self.totals))
         self.coordinates = Coordinates(
             data.design, data.weights, model._is_isotropic(), _ROW_SPACE_ROWS * smooth
         )
@@ -166,7 +166,7 @@ class LinearClassifier(ClassifierMixin, SparseCoefMixin, LinearModel):
             weights *= factors[labels]
             totals *= factors
         self._require_two_classes(totals)
-        design = self._design(X, weights, len(self.classes_) if len(self.classes_) > 2 else 1)
+        design = self._design(X, weights, score_count(len(self.classes_)))
         return ClassificationData(design, labels, weights, totals)
 
     def _require_two_classes(self, totals: Array) -> None:

@@ -15,7 +15,7 @@ from sklearn.utils.validation import _check_sample_weight
 from ..kernels.compiler import Array
 from ..objectives.design import Design
 from ..objectives.least_squares import LeastSquares
-from ..objectives.logistic import LogisticObjective
+from ..objectives.logistic import LogisticObjective, score_count
 from ..objectives.multinomial import MultinomialObjective
 from ..objectives.partitioned_design import PartitionedDesign
 from ..objectives.partitioned_models import (
@@ -129,7 +129,7 @@ class LargeClassificationData:
         self.weights = self.totals = table.sum(axis=0) * factors
         model._require_two_classes(self.totals)
 
-        model._require_room(len(classes) if len(classes) > 2 else 1, 0, X.shape[1], X.shape[1])
+        model._require_room(score_count(len(classes)), 0, X.shape[1], X.shape[1])
 
         present = self.weights > 0.0
         self._table = (table * factors)[:, present]

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils._param_validation import Interval
 
+from ..objectives.logistic import score_count
 from ..solvers.base import Solver
 from .base import FRACTION, NON_NEGATIVE, fit_method
 from .classifier import LinearClassifier
@@ -116,7 +117,7 @@ class HybridLogisticRegression(StreamingClassifier):
         data = self._check_data(X, y, sample_weight)
         earlier, n_classes = None, len(self.classes_)
         if self.warm_start and (known is None or np.array_equal(known, self.classes_)):
-            earlier = self._earlier(n_classes if n_classes > 2 else 1, data.design.n_features)
+            earlier = self._earlier(score_count(n_classes), data.design.n_features)
         C = self._inverse_strength()
         result, complaint = self._fit_at(data, C, self._l1_ratio(self.l1_ratio), earlier)
         self.n_iter_ = np.array([result.n_iter], np.int32)

@@ -9,6 +9,7 @@ from sklearn.utils._param_validation import Interval, Options, StrOptions
 
 from ..kernels.compiler import Array
 from ..kernels.memory import require_memory
+from ..objectives.logistic import score_count
 from ..solvers.base import Result, Solver
 from .base import fit_method
 from .classifier import ABSENT, ClassificationData, LinearClassifier, LogisticProblem
@@ -149,7 +150,7 @@ class HybridLogisticRegressionCV(LinearClassifier, PathModel):
         weights = check_weights(sample_weight, design.X)
         self._set_grids()
         folds = self._folds(design, self.classes_[labels], data.weights, groups)
-        width = len(self.classes_) if len(self.classes_) > 2 else 1
+        width = score_count(len(self.classes_))
         shape = (len(folds), len(self.l1_ratios_), len(self.Cs_))
         needed = 8 * math.prod([*shape, width, design.n_lines])
         require_memory(needed, "coefs_paths_", "Use fewer folds, Cs or l1_ratios.")

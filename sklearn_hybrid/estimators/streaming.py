@@ -11,6 +11,7 @@ from ..kernels.compiler import Array
 from ..kernels.losses import LogisticLoss, SoftmaxLoss, SquaredLoss
 from ..kernels.stream import StreamPenalty
 from ..objectives.design import Design
+from ..objectives.logistic import score_count
 from ..objectives.targets import standardise
 from .base import fit_method, resolve_solver
 from .classifier import LinearClassifier
@@ -175,7 +176,7 @@ class StreamingClassifier(_Streaming, LinearClassifier):
         labels = self._number_labels(y, classes, design.n_rows)
         if self.class_weight is not None:
             weights *= self._class_weights(np.bincount(labels, weights))[labels]
-        width = len(self.classes_) if len(self.classes_) > 2 else 1
+        width = score_count(len(self.classes_))
         loss: Any = SoftmaxLoss(labels, weights)
         if width == 1:
             loss = LogisticLoss(2.0 * labels - 1.0, weights)

@@ -26,15 +26,20 @@ _LEAST_LOG = -69.0
 _SURE = 0.02
 
 
+def score_count(n_classes: int) -> int:
+    """Return how many scores a row has: two classes share one."""
+    return n_classes if n_classes > 2 else 1
+
+
 def null_model(totals: Array) -> tuple[float, Array]:
     """Return the loss and the intercepts of the best model without features."""
     weights = totals.tolist()
     total = math.fsum(weights)
     logs = [math.log(max(weight / total, 1e-300)) for weight in weights]
     loss, intercepts = -sum(map(operator.mul, weights, logs)), np.maximum(logs, _LEAST_LOG)
-    return loss, intercepts[1:] - intercepts[0] if len(
-        logs
-    ) == 2 else intercepts - intercepts.mean()
+    if len(logs) == 2:
+        return loss, intercepts[1:] - intercepts[0]
+    return loss, intercepts - intercepts.mean()
 
 
 class ClassObjective(DesignObjective):
