@@ -96,7 +96,7 @@ def test_a_killed_worker_costs_only_time(client, tmp_path):
     blocks, labels = lazy(X).persist(), lazy(y).persist()
 
     def die_once(block):
-        with open(tmp_path / "reads", "ab") as file:
+        with open(tmp_path / "reads", "ab", buffering=0) as file:
             file.write(b".")
             reads = file.tell()
         if reads == 30:
