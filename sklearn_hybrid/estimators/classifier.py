@@ -68,9 +68,9 @@ class LogisticProblem:
         if not self.complete:
             self.labels = np.maximum(np.cumsum(self.present) - 1, 0)[data.labels]
         self.width = score_count(len(self.totals))
-        self.coordinates = Coordinates(
-            data.design, data.weights, model._is_isotropic(), _ROW_SPACE_ROWS * smooth
-        )
+        self.coordinates = Coordinates(data.design, model._is_isotropic())
+        if self.coordinates.is_wide and smooth and data.design.n_rows <= _ROW_SPACE_ROWS:
+            self.coordinates.take_row_space(data.weights)
 
     def objective(self, C: float, l1_ratio: float) -> LogisticObjective:
         design = self.coordinates.design

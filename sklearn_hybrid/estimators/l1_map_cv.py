@@ -194,7 +194,7 @@ class L1MAPRegressorCV(SparseRegressor, PathModel):
         targets = standardise(data.targets, weights, design.intercept).targets
         terms = self._penalty(design, 1, 0.0, 1.0, shift).terms
         l1, lower, upper = (array[: design.n_features] for array in terms)
-        pull = design.transposed(targets * weights[:, None])[:, 0] / weights.sum()
+        pull = design.transposed(targets, weights)[: design.n_features, 0] / weights.sum()
         if not np.isfinite(pull).all():
             design.require_finite()
         allowed = (l1 > 0.0) & np.where(pull > 0.0, upper > 0.0, lower < 0.0)

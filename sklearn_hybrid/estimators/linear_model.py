@@ -30,17 +30,20 @@ class Coordinates:
     """The map between an estimator's coefficients and a solver's parameters.
 
     Parameters belong to centred columns. If the penalty is `isotropic`, a mostly empty sparse X
-    keeps only its used columns, and a wide dense X of at most `most_rows` rows a basis of those.
+    keeps only its used columns, and a wide dense X may be given in a basis of its rows.
 
     Attributes
     ----------
     design : Design
         The matrix that the parameters multiply.
+    is_wide : bool
+        Whether `take_row_space` would save work.
     """
 
-    def __init__(self, design: Design, weights: Array, isotropic: bool, most_rows: int) -> None:
+    def __init__(self, design: Design, isotropic: bool) -> None:
         self.original = self.design = design
-        self._space = self._used = None
+        self._space: RowSpace | None = None
+        self._used, self.is_wide = None, False
         n, d = design.n_rows, design.n_features
         if not (isotropic and isinstance(design, Design)):
             return
@@ -50,12 +53,15 @@ class Coordinates:
                 used = np.flatnonzero(design.column_counts.any(axis=0))
                 if d - len(used) > least_empty:
                     self._used, self.design = used, design.on_columns(used)
-        elif n <= min(most_rows, MAX_DENSE_SIZE) and d > max(n, _WIDE):
-            space = RowSpace(design)
-            if space.coordinates is not None:
-                self._space = space
-                reduced = Design(space.coordinates, design.n_threads)
-                self.design = reduced.for_training(weights, design.intercept)
+        else:
+            self.is_wide = n <= MAX_DENSE_SIZE and d > max(n, _WIDE)
+
+    def take_row_space(self, weights: Array) -> None:
+        """Change to a basis of the rows, if they resolve one. A penalty must then be smooth."""
+        space, self.is_wide = RowSpace(self.design), False
+        if space.coordinates is not None:
+            reduced = Design(space.coordinates, self.design.n_threads)
+            self._space, self.design = space, reduced.for_training(weights, self.design.intercept)
 
     def to_parameters(self, coef: Array, intercept: Array) -> Array:
         """`coef` has shape (width, n_features)."""

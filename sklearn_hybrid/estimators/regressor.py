@@ -10,10 +10,10 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from ..kernels.compiler import Array
 from ..objectives.design import Design
 from ..objectives.least_squares import LeastSquares
-from ..objectives.linear import MAX_DENSE_SIZE
 from ..objectives.penalties import Penalty
 from ..objectives.targets import Standardised, standardise
 from ..solvers.base import Result
+from .base import resolve_solver
 from .inputs import check_features, check_targets, check_weights
 from .large_data import LargeRegressionData
 from .large_inputs import is_large, partition
@@ -79,7 +79,7 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, LinearModel):
             earlier = earlier and (earlier[0] - origin, earlier[1])
         limits = self._limits(d)
         smooth = not l1 and limits is None
-        coordinates = Coordinates(design, weights, self._is_isotropic(), MAX_DENSE_SIZE * (not l1))
+        coordinates = Coordinates(design, self._is_isotropic())
         groups = [slice(k, k + 1) for k in range(n_targets)]
         if smooth and len(set(l2.tolist())) == 1:
             groups = [slice(0, n_targets)]
@@ -103,12 +103,24 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, LinearModel):
             coef[group], intercept[group] = table * scale[:, None], bias * scale + center
             return attributes(coef, intercept)
 
+        def posed(group: slice, own: Standardised) -> LeastSquares:
+            shift = 0.0 if origin is None else origin[group.start]
+            penalty = self._penalty(coordinates.design, len(own.scale), l2[group.start], l1, shift)
+            return data.objective(coordinates.design, group, own, penalty)
+
         for group in groups:
             own = standardise(targets[:, group], weights, design.intercept)
-            center, scale = own.center, own.scale
-            shift = 0.0 if origin is None else origin[group.start]
-            penalty = self._penalty(coordinates.design, len(scale), l2[group.start], l1, shift)
-            objective = data.objective(coordinates.design, group, own, penalty)
+            center, scale, objective = own.center, own.scale, posed(group, own)
+            if (
+                coordinates.is_wide
+                and smooth
+                and (
+                    len(groups) > 1
+                    or not resolve_solver(self.solver).has_shortcut(objective, self.tol)
+                )
+            ):
+                coordinates.take_row_space(weights)
+                objective = posed(group, own)
             if solutions:
                 objective.reuse(solutions[0].objective)
             w = np.zeros(objective.n_params)
@@ -123,12 +135,14 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, LinearModel):
                 else result.w
             )
             coef, intercept = coordinates.to_coefficients(w)
-            solutions.append(
-                Solution(coef * scale[:, None], intercept * scale + center, result, objective)
-            )
+            if len(scale) > 1:
+                coef *= scale[:, None]
+            solutions.append(Solution(coef, intercept * scale + center, result, objective))
 
-        coef = np.concatenate([solution.coef for solution in solutions])
-        intercept = np.concatenate([solution.intercept for solution in solutions])
+        coef, intercept = solutions[0][:2]
+        if len(solutions) > 1:
+            coef = np.concatenate([solution.coef for solution in solutions])
+            intercept = np.concatenate([solution.intercept for solution in solutions])
         self.__dict__.update(attributes(coef, intercept))
         return solutions
 

@@ -7,10 +7,13 @@ import numpy as np
 
 from .compiler import Array, borrowing_kernel, helper, kernel
 from .rows import index
-from .tiles import SLACK, TILE_COLUMNS, TILE_LINES, add_product
+from .threads import n_threads, part_count, run_parts
+from .tiles import SECONDS_PER_FLOP, SLACK, TILE_COLUMNS, TILE_LINES, add_product, line_length
 
 # Lines that are finished before the rest is updated: enough to pay for a trip through it.
 _PANEL = 128
+# No update of a smaller matrix pays for a second thread.
+_SHARED_SIZE = 500
 
 
 @helper
@@ -31,33 +34,68 @@ def _finish_line(R: Array, first: int, a: int, plus: Array, minus: Array) -> boo
 
 
 @kernel
+def _panels(size: int) -> Array:
+    """Return the work space for the finished lines of a panel, with both signs."""
+    panels = np.empty((2, min(size, _PANEL) * line_length(size) + SLACK))
+    for k in range(panels.shape[1]):
+        panels[0, k] = 0.0
+    return panels
+
+
+@kernel
+def _finish_panel(R: Array, top: int, panels: Array) -> bool:
+    size, flat, plus, minus = len(R), R.reshape(-1), panels[0], panels[1]
+    line, end = line_length(size), min(top + _PANEL, size)
+    for first in range(top, end, TILE_LINES):
+        strides, shape = (
+            (1, line, line, size),
+            (min(TILE_LINES, end - first), first - top, size - first),
+        )
+        add_product(minus[first:], plus[first:], flat[first * (size + 1) :], strides, shape, False)
+        for a in range(first, first + shape[0]):
+            if not _finish_line(R, first, a, plus[(a - top) * line :], minus[(a - top) * line :]):
+                return False
+    return True
+
+
+@kernel
+def _subtract_panel(R: Array, end: int, panels: Array, first: int, last: int) -> None:
+    """Take the panel that ends at line `end` off the columns `first` to `last` of the rest."""
+    size, flat = len(R), R.reshape(-1)
+    line = line_length(size)
+    for j in range(first, last, TILE_COLUMNS):
+        width = min(TILE_COLUMNS, last - j)
+        strides, shape = (1, line, line, size), (j + width - end, _PANEL, width)
+        add_product(panels[1][end:], panels[0][j:], flat[end * size + j :], strides, shape, False)
+
+
+@kernel
 def factor_in_place(R: Array) -> bool:
     """Replace a matrix's upper triangle by its factor; false unless it is positive definite.
 
     With `tiles` this takes half the time of OpenBLAS's on processors with AVX-512.
     """
-    size, flat = len(R), R.reshape(-1)
-    line = 8 * ((size + 7) // 8 | 1)
-    panel, strides = np.empty((2, min(size, _PANEL) * line + SLACK)), (1, line, line, size)
-    plus, minus = panel[0], panel[1]
-    for k in range(len(plus)):
-        plus[k] = 0.0
+    panels = _panels(len(R))
+    for top in range(0, len(R), _PANEL):
+        if not _finish_panel(R, top, panels):
+            return False
+        _subtract_panel(R, top + _PANEL, panels, top + _PANEL, len(R))
+    return True
+
+
+def _factor_in_parts(R: Array) -> bool:
+    """`factor_in_place`, with threads that share the area of each update."""
+    size, panels = len(R), _panels(len(R))
     for top in range(0, size, _PANEL):
+        if not _finish_panel(R, top, panels):
+            return False
         end = min(top + _PANEL, size)
-        for first in range(top, end, TILE_LINES):
-            shape = (min(TILE_LINES, end - first), first - top, size - first)
-            add_product(
-                minus[first:], plus[first:], flat[first * (size + 1) :], strides, shape, False
-            )
-            for a in range(first, first + shape[0]):
-                if not _finish_line(
-                    R, first, a, plus[(a - top) * line :], minus[(a - top) * line :]
-                ):
-                    return False
-        for j in range(end, size, TILE_COLUMNS):
-            width = min(TILE_COLUMNS, size - j)
-            shape = (j + width - end, end - top, width)
-            add_product(minus[end:], plus[j:], flat[end * size + j :], strides, shape, False)
+        n_parts = part_count(n_threads.get(), (size - end) ** 2 * _PANEL * SECONDS_PER_FLOP)
+        edges = end + ((size - end) * np.sqrt(np.linspace(0.0, 1.0, n_parts + 1))).astype(int)
+        run_parts(
+            lambda k, end=end, edges=edges: _subtract_panel(R, end, panels, *edges[k : k + 2]),
+            n_parts,
+        )
     return True
 
 
@@ -77,22 +115,21 @@ def solve_in_place(R: Array, count: int, x: Array) -> None:
 
 
 @kernel
-def factor_scaled(H: Array, jitter: float, R: Array, scale: Array) -> float:
-    """Factor `H` with its diagonal scaled to ``1 + jitter``; return about its least eigenvalue.
-
-    Fills `scale`, with zeros where `H` has no curvature. Returns zero on failure.
-    """
-    size = len(H)
-    x = np.empty(size)
-    for a in range(size):
+def _scale(H: Array, jitter: float, R: Array, scale: Array) -> None:
+    for a in range(len(H)):
         scale[a] = 1.0 / math.sqrt(H[a, a]) if H[a, a] > 1e-300 else 0.0
-        x[a] = math.sin(1.0 + a * a)
-    for a in range(size):
-        for b in range(index(a), index(size)):
+    for a in range(len(H)):
+        for b in range(index(a), index(len(H))):
             R[a, b] = H[a, b] * scale[a] * scale[b]
         R[a, a] = 1.0 + jitter
-    if not factor_in_place(R):
-        return 0.0
+
+
+@kernel
+def _least_eigenvalue(R: Array) -> float:
+    size = len(R)
+    x = np.empty(size)
+    for a in range(size):
+        x[a] = math.sin(1.0 + a * a)
     # Inverse iteration from an irregular vector. It errs upwards, by about the fourth root of size.
     squares = before = 0.0
     for _ in range(2):
@@ -102,6 +139,24 @@ def factor_scaled(H: Array, jitter: float, R: Array, scale: Array) -> float:
             squares += x[a] * x[a]
     least = math.sqrt(before / squares / math.sqrt(size))
     return least if least > 0.0 else 0.0
+
+
+@kernel
+def factor_scaled(H: Array, jitter: float, R: Array, scale: Array) -> float:
+    """Factor `H` with its diagonal scaled to ``1 + jitter``; return about its least eigenvalue.
+
+    Fills `scale`, with zeros where `H` has no curvature. Returns zero on failure.
+    """
+    _scale(H, jitter, R, scale)
+    return _least_eigenvalue(R) if factor_in_place(R) else 0.0
+
+
+def factor_on_threads(H: Array, jitter: float, R: Array, scale: Array) -> float:
+    """`factor_scaled`, on the threads of the run in progress."""
+    if len(H) < _SHARED_SIZE:
+        return factor_scaled(H, jitter, R, scale)
+    _scale(H, jitter, R, scale)
+    return _least_eigenvalue(R) if _factor_in_parts(R) else 0.0
 
 
 @kernel

@@ -10,7 +10,7 @@ import numpy as np
 
 from .compiler import Array, helper, kernel
 from .products import add_sparse_row, sparse_dot
-from .rows import SparseRows, centred_entry, index, row_span
+from .rows import SparseRows, index, pick_entries, row_span
 from .separable import is_smooth_at, shrink, smooth_piece
 
 
@@ -29,12 +29,8 @@ def copy_columns(
     """Append ``√h_i x_ij`` to column ``places[j]`` of `V`, at its cursor, unless that is -1."""
     found, values = np.empty(len(cursors) + 1, np.uint32), np.empty(len(cursors) + 1)
     for i in range(first, last):
-        count, root = 0, math.sqrt(h[i])
-        for position in range(*row_span(X, i)):
-            j, x = centred_entry(X, i, position)
-            found[index(count)], values[index(count)] = places[j], x
-            count += places[j] >= 0
-        for k in range(count):
+        root = math.sqrt(h[i])
+        for k in range(pick_entries(X, i, places, found, values)):
             end = index(cursors[found[k]])
             V.lines.indices[end], V.lines.values[end] = i, root * values[k]
             cursors[found[k]] += 1

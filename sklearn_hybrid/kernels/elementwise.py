@@ -1,15 +1,12 @@
 """Entry-by-entry work on vectors of parameters, shared among threads when they are long."""
 
-import contextvars
 from typing import Any
 
 import numpy as np
 
 from .compiler import Array, Kernel, kernel
-from .threads import part_count, run_slices
+from .threads import n_threads, part_count, run_slices
 
-# The threads of the run in progress. A solver sets it.
-n_threads = contextvars.ContextVar("n_threads", default=1)
 _SECONDS_PER_ENTRY = 1.5e-9
 # Shorter vectors never pay for a second thread, and are spared the bookkeeping.
 _LONG = 100_000

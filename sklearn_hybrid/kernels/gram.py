@@ -12,7 +12,7 @@ import numpy as np
 from .compiler import Array, borrowing_kernel, generic, kernel
 from .lanes import LANES, zeros
 from .partial import PREFETCH_ENTRIES, load_part, prefetch, store_part
-from .rows import DenseColumns, DenseRows, centred_entry, centred_part, index, row_at, row_span
+from .rows import DenseColumns, DenseRows, centred_entry, centred_part, index, pick_entries, row_at
 from .tiles import SLACK, add_product
 
 
@@ -97,6 +97,25 @@ def dense_gram(
         add_product(block, block, out, (1, line, line, size), (size, count, size), True)
 
 
+@borrowing_kernel
+def row_gram(
+    X: Any, roots: Array, first: int, last: int, height: int, block: Array, line: int, out: Array
+) -> None:
+    """Inner products of the dense rows times `roots`, over the columns `first` to `last`.
+
+    The columns are copied into `block`, as in `dense_gram`, `height` rows at a time.
+    """
+    n, size = len(roots), (len(block) - SLACK) // line
+    for start in range(first, last, size):
+        count = min(size, last - start)
+        for top in range(0, n, height):
+            for k in range(count):
+                for i in range(index(top), index(min(top + height, n))):
+                    x = centred_entry(X, i, index(start + k))[1]
+                    block[index(k * line) + i] = x * roots[i]
+        add_product(block, block, out, (1, line, line, n), (n, count, n), True)
+
+
 @kernel
 def sparse_gram(
     X: Any, h: Array, rows: Array, first: int, last: int, places: Array, out: Array
@@ -107,12 +126,7 @@ def sparse_gram(
     for position in range(first, last):
         if h[position] == 0.0:
             continue
-        i = row_at(rows, position)
-        count = 0
-        for stored in range(*row_span(X, i)):
-            j, x = centred_entry(X, i, stored)
-            found[count], values[count] = places[j], x
-            count += places[j] >= 0
+        count = pick_entries(X, row_at(rows, position), places, found, values)
         found[count], values[count] = size - 1, 1.0
         for a in range(count + 1):
             line, factor = found[a], h[position] * values[a]

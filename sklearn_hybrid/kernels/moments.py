@@ -2,11 +2,22 @@
 
 from typing import Any
 
+import numpy as np
+
 from . import lanes
 from .compiler import Array, generic, kernel
 from .lanes import LANES, zeros
 from .partial import PREFETCH_ENTRIES, add_part, load_part, prefetch
-from .rows import DenseColumns, DenseRows, SparseRows, centred_entry, centred_part, index, row_span
+from .rows import (
+    DenseColumns,
+    DenseRows,
+    SparseRows,
+    centred_entry,
+    centred_part,
+    index,
+    pick_entries,
+    row_span,
+)
 from .sweeps import next_block
 
 # Rows that a column-major loop takes at a time: long enough to stream, short enough for the cache.
@@ -125,6 +136,19 @@ def has_duplicates(X: Any, first: int, last: int, seen: Array) -> bool:
             found |= seen[j] == i + 1
             seen[j] = i + 1
     return found
+
+
+@kernel
+def select_entries(
+    X: Any, first: int, last: int, places: Array, end: int, size: int, out: Any
+) -> None:
+    """Copy the entries of `size` columns to the sparse rows `out`, from position `end` on."""
+    found, values = np.empty(size + 1, np.uint32), np.empty(size + 1)
+    for i in range(first, last):
+        for k in range(pick_entries(X, i, places, found, values)):
+            out.indices[index(end)], out.values[index(end)] = found[k], values[k]
+            end += 1
+        out.indptr[i + 1] = end
 
 
 @kernel

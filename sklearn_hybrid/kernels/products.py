@@ -2,10 +2,15 @@
 
 from typing import Any
 
+import numpy as np
+
 from .compiler import Array, generic, helper
 from .lanes import LANES, total, zeros
 from .partial import PREFETCH_ENTRIES, add_part, load_part, prefetch
 from .rows import DenseColumns, DenseRows, SparseRows, centred_entry, centred_part, index, row_span
+
+# A table, since the compiler turns a choice between two numbers back into a branch.
+_STEP = np.array([0.0] * 5 + [1.0] * 3)
 
 
 @generic
@@ -19,32 +24,65 @@ def accumulate(X: Any, start: int, stop: int, r: Array, out: Array) -> None:
 
 
 @helper
+def _prefetch_entries(X: Any, position: int) -> None:
+    prefetch(X.values, position + index(PREFETCH_ENTRIES))
+    prefetch(X.indices, position + index(PREFETCH_ENTRIES))
+
+
+@helper
 def _term(X: Any, i: int, position: int, w: Array) -> float:
     j, x = centred_entry(X, i, position)
     return x * w[j]
 
 
 @helper
+def _add_term(X: Any, i: int, position: int, factor: float, out: Array) -> None:
+    j, x = centred_entry(X, i, position)
+    out[j] += x * factor
+
+
+# Sparse loops take four entries at a time. A row's last four may repeat its last entry with a
+# factor of zero: a loop over the rest would cost a second mispredicted branch.
+@helper
+def _last_four(k: int, end: int) -> Any:
+    """Return the second and third positions from `k`, the last, and the factors of the three."""
+    last, count = end - index(1), end - k
+    positions = min(k + index(1), last), min(k + index(2), last), last
+    return positions, (_STEP[count + index(3)], _STEP[count + index(2)], _STEP[count + index(1)])
+
+
+@helper
 def sparse_dot(X: Any, i: int, w: Array) -> float:
     """``X[i] @ w``. Four sums hide the latency of one; the compiler's vector gathers are slower."""
     k, end = row_span(X, i)
+    if k == end:
+        return 0.0
     p = q = s = t = 0.0
-    while k + index(4) <= end:
-        prefetch(X.values, k + index(PREFETCH_ENTRIES))
+    while k + index(4) < end:
+        _prefetch_entries(X, k)
         p, q = p + _term(X, i, k, w), q + _term(X, i, k + index(1), w)
         s, t = s + _term(X, i, k + index(2), w), t + _term(X, i, k + index(3), w)
         k += index(4)
-    while k < end:
-        prefetch(X.indices, k + index(PREFETCH_ENTRIES))
-        p, k = p + _term(X, i, k, w), k + index(1)
-    return p + q + s + t
+    (a, b, c), factors = _last_four(k, end)
+    p, q = p + _term(X, i, k, w), q + factors[0] * _term(X, i, a, w)
+    return p + q + (s + factors[1] * _term(X, i, b, w)) + (t + factors[2] * _term(X, i, c, w))
 
 
 @helper
 def add_sparse_row(X: Any, i: int, factor: float, out: Array) -> None:
-    for position in range(*row_span(X, i)):
-        j, x = centred_entry(X, i, position)
-        out[j] += x * factor
+    k, end = row_span(X, i)
+    if k == end:
+        return
+    while k + index(4) < end:
+        _prefetch_entries(X, k)
+        for lane in range(4):
+            _add_term(X, i, k + index(lane), factor, out)
+        k += index(4)
+    positions, factors = _last_four(k, end)
+    _add_term(X, i, k, factor, out)
+    _add_term(X, i, positions[0], factor * factors[0], out)
+    _add_term(X, i, positions[1], factor * factors[1], out)
+    _add_term(X, i, positions[2], factor * factors[2], out)
 
 
 @multiply.register(SparseRows)

@@ -109,6 +109,20 @@ def centred_entry(X: Any, i: int, position: int) -> Any:
 
 
 @helper
+def pick_entries(X: Any, i: int, places: Array, found: Array, values: Array) -> int:
+    """List the places and centred values of row `i` in the columns whose place is not -1.
+
+    Returns how many they are. The two lists need room for one more.
+    """
+    count = 0
+    for position in range(*row_span(X, i)):
+        j, x = centred_entry(X, i, position)
+        found[index(count)], values[index(count)] = places[j], x
+        count += places[j] >= 0
+    return count
+
+
+@helper
 def centred_part(X: Any, i: int, j: int, count: int) -> Any:
     """Return the vector of `DenseRows` from column `j` of row `i`, with zeros from `count` on."""
     zero = zeros(LANES)

@@ -15,7 +15,7 @@ from .losses import differentiate
 from .partial import add_part, load_part
 from .products import accumulate, multiply
 from .rows import index, row_at
-from .table_products import accumulate_many, multiply_many
+from .table_products import accumulate_many, copy_block, multiply_many
 from .tiles import SLACK
 
 
@@ -29,17 +29,30 @@ def next_block(rows: Array, position: int, last: int, block_rows: int) -> Any:
 
 
 @helper
+def _is_blank(coef: Array) -> bool:
+    k = 0
+    while k < coef.size and coef.flat[k] == 0.0:
+        k += 1
+    return k == coef.size
+
+
+@helper
 def _score(
-    X: Any, start: int, stop: int, coef: Array, bias: Array, z: Array, scratch: Any, lazy: bool
-) -> None:
+    X: Any, start: int, stop: int, coef: Array, bias: Array, z: Array, scratch: Any, lazy: bool,
+    blank: bool,
+) -> None:  # fmt: skip
+    """See `multiply` for `lazy`. `blank` says that all of `coef` is zero."""
     if coef.ndim == 1:
         for i in range(stop - start):
             z[i] = bias[0]
-        multiply(X, start, stop, coef, z, lazy)
+        if not blank:
+            multiply(X, start, stop, coef, z, lazy)
     else:
         for i in range((stop - start) * len(bias)):
             z[index(i)] = scratch.biases[index(i)]
-        multiply_many(X, start, stop, coef, z, scratch)
+        copy_block(X, start, stop, scratch)
+        if not blank:
+            multiply_many(X, start, stop, coef, z, scratch)
 
 
 @kernel
@@ -56,7 +69,7 @@ def predict(
     """Write the scores into `out`, flat."""
     for start in range(first, last, block_rows):
         stop = min(start + block_rows, last)
-        _score(X, start, stop, coef, bias, out[start * len(bias) :], scratch, False)
+        _score(X, start, stop, coef, bias, out[start * len(bias) :], scratch, False, False)
 
 
 @kernel
@@ -79,12 +92,12 @@ def sweep(
     scores, r = np.empty(block_rows * width), np.empty(block_rows * width + SLACK)
     for i in range(len(r)):
         r[i] = 0.0
-    total = 0.0
+    total, blank = 0.0, _is_blank(coef)
     while first < last:
         start, stop = next_block(rows, first, last, block_rows)
         first += stop - start
         z = residuals[start * width :] if len(residuals) else scores
-        _score(X, start, stop, coef, bias, z, scratch, True)
+        _score(X, start, stop, coef, bias, z, scratch, True, blank)
         total += differentiate(loss, start, stop, width, z, r)
         if coef.ndim == 1:
             accumulate(X, start, stop, r, coef_gradient)

@@ -23,16 +23,17 @@ class Scratch(NamedTuple):
 
 @generic
 def multiply_many(X: Any, start: int, stop: int, W: Array, out: Array, scratch: Scratch) -> None:
-    """``out += X[start:stop] @ W``, with `out` flat."""
+    """``out += X[start:stop] @ W``, with `out` flat. Follows `copy_block` on the same block."""
 
 
 @generic
 def accumulate_many(X: Any, start: int, stop: int, R: Array, out: Array, scratch: Scratch) -> None:
-    """``out += X[start:stop].T @ R``, with `R` flat. Follows `multiply_many` on the same block."""
+    """``out += X[start:stop].T @ R``, with `R` flat. Follows `copy_block` on the same block."""
 
 
 @generic
-def _copy_block(X: Any, start: int, stop: int, scratch: Scratch) -> None: ...
+def copy_block(X: Any, start: int, stop: int, scratch: Scratch) -> None:
+    """Fill the block of `scratch`, if X is dense."""
 
 
 @generic
@@ -40,7 +41,12 @@ def _strides(X: Any, scratch: Scratch) -> Any:
     """Return the strides of the block along the rows and along the features."""
 
 
-@_copy_block.register(DenseRows)
+@copy_block.register(SparseRows)
+def _copy_nothing(X: Any, start: int, stop: int, scratch: Scratch) -> None:
+    pass
+
+
+@copy_block.register(DenseRows)
 def _copy_rows(X: Any, start: int, stop: int, scratch: Scratch) -> None:
     d = len(X.center)
     for i in range(start, stop):
@@ -50,7 +56,7 @@ def _copy_rows(X: Any, start: int, stop: int, scratch: Scratch) -> None:
             store_part(part, scratch.block, (i - start) * scratch.line + j, LANES)
 
 
-@_copy_block.register(DenseColumns)
+@copy_block.register(DenseColumns)
 def _copy_columns(X: Any, start: int, stop: int, scratch: Scratch) -> None:
     for j in range(len(X.center)):
         for k in range(start, stop, 8):
@@ -72,7 +78,6 @@ def _column_strides(X: Any, scratch: Scratch) -> Any:
 
 @multiply_many.register(DenseRows, DenseColumns)
 def _multiply_dense(X: Any, start: int, stop: int, W: Array, out: Array, scratch: Scratch) -> None:
-    _copy_block(X, start, stop, scratch)
     (d, width), (by_row, by_feature) = W.shape, _strides(X, scratch)
     strides = (by_row, by_feature, width, width)
     add_product(scratch.block, W[0], out, strides, (stop - start, d, width), False)

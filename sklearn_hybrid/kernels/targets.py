@@ -34,7 +34,9 @@ def _add_deviations(
     if width == 1:
         center, total, square = origin[0], 0.0, 0.0
         for i in range(n):
-            y = out.flat[i] = Y.flat[i] - center
+            out.flat[i] = Y.flat[i] - center
+        for i in range(n):
+            y = out.flat[i]
             total, square = total + weights[i] * y, square + weights[i] * y * y
         sums[0], squares[0] = total, square
         return

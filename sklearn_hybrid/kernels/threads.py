@@ -22,6 +22,8 @@ T = TypeVar("T")
 _SECONDS_PER_PART = 8e-5
 # Ctrl-C is noticed only between calls of a kernel.
 _SECONDS_PER_CALL = 0.25
+# The threads of the run in progress. A solver sets it.
+n_threads = contextvars.ContextVar("n_threads", default=1)
 # The work within a part is not shared out again.
 _in_part = contextvars.ContextVar("in_part", default=False)
 

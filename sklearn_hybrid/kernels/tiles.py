@@ -10,7 +10,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.extending import intrinsic, register_jitable
 
 from .compiler import REGISTER_BYTES, Array, borrowing_kernel
 from .lanes import aligned_zeros
@@ -22,6 +22,8 @@ _MOST_REGISTERS = 3
 TILE_COLUMNS = _MOST_REGISTERS * REGISTER_BYTES // 8  # in float64
 # Entries past its end that a right-hand operand must have, since whole registers are read.
 SLACK = REGISTER_BYTES // 4
+# On one core, in float64.
+SECONDS_PER_FLOP = 1 / (1.2e9 * REGISTER_BYTES)
 _CACHE_LINE = 64
 _FLAGS = ("reassoc", "contract")
 
@@ -108,9 +110,10 @@ def add_product(a: Array, b: Array, out: Array, strides: Any, shape: Any, lower:
                 _add_tile(1, (a, b, out), starts, strides, left)
 
 
-def line_length(size: int, dtype: Any) -> int:
+@register_jitable
+def line_length(size: int, itemsize: int = 8) -> int:
     """Return the stride for lines of `size` entries. Odd numbers of cache lines never collide."""
-    per_line = _CACHE_LINE // np.dtype(dtype).itemsize
+    per_line = _CACHE_LINE // itemsize
     return (-(-size // per_line) | 1) * per_line
 
 

@@ -29,6 +29,8 @@ _FEW_PARAMS = 200
 _DIFFERENCE = 1e-7
 # The relative fall of the objective after which a model of its curvature is out of date.
 DRIFT = 0.03
+# A gap is relative to at least this share of the trivial model's objective.
+LEAST_UNIT = 1e-10
 
 
 class CurvatureModel(NamedTuple):
@@ -62,7 +64,7 @@ class Objective(ABC):
     penalty : Penalty
         It also fixes `n_params`.
     null_value : float
-        The objective of the trivial model. 1e-10 of it is the floor of a relative gap.
+        The objective of the trivial model. It sets the floor of a relative gap.
     n_threads : int
         Threads that the objective, and the solver's vector work, may use.
     first_batch : int
@@ -211,7 +213,7 @@ class Objective(ABC):
 
     def gap_unit(self, value: float) -> float:
         """Return what a gap is relative to, where the objective is `value`."""
-        return max(abs(value), 1e-10 * self.null_value, 1e-300)
+        return max(abs(value), LEAST_UNIT * self.null_value, 1e-300)
 
     def audit_budget(self, work: float) -> float:
         """Return what a Hessian that confirms convergence may cost, after `work` passes."""

@@ -1,5 +1,6 @@
 """Where to centre the columns of X. That only conditions a problem, so a sample's means will do."""
 
+import math
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -51,9 +52,14 @@ def sparse_centre(design: "Design", weights: Array, given: Array | None) -> Spar
     total, (sums, squares) = chosen.sum() or 1.0, design.raw_moments(weights, rows)
     center = given
     if center is None:
-        common = design.entry_counts(rows) >= _CENTRED_DENSITY * len(chosen)
-        center = np.where(common, sums / total, 0.0)
-    shifted = np.flatnonzero(center)
+        shifted = np.flatnonzero(
+            design.entry_counts(rows) >= math.ceil(_CENTRED_DENSITY * len(chosen))
+        )
+        center = np.zeros(design.n_features)
+        center[shifted] = sums[shifted] / total
+        shifted = shifted[center[shifted] != 0.0]
+    else:
+        shifted = np.flatnonzero(center)
     # Centring through the intercept would cancel the digits of a column that is all offset.
     offset = shifted[squares[shifted] < 1.0001 * total * center[shifted] ** 2]
     if len(offset):

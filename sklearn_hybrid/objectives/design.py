@@ -1,6 +1,7 @@
 """The data matrix as a linear map: centred implicitly, never copied, evaluated on threads."""
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
@@ -8,17 +9,16 @@ from scipy import sparse
 from sklearn.utils import assert_all_finite
 
 from ..kernels import moments, sweeps
-from ..kernels.compiler import REGISTER_BYTES, Array, frozen
+from ..kernels.compiler import Array, frozen
 from ..kernels.losses import SquaredLoss
 from ..kernels.rows import DenseColumns, DenseRows, SparseRows
 from ..kernels.table_products import Scratch
-from ..kernels.threads import part_count, run_rounds, run_slices
-from ..kernels.tiles import SLACK, line_length, operand
+from ..kernels.threads import part_count, run_parts, run_rounds, run_slices
+from ..kernels.tiles import SECONDS_PER_FLOP, SLACK, line_length, operand
 from .base import Batch
 from .centring import SPARSE_ROWS, dense_centre, sparse_centre
 
 # Seconds on one core. Only their ratios matter: they steer choices that must not depend on a clock.
-SECONDS_PER_FLOP = 1 / (1.2e9 * REGISTER_BYTES)
 _SECONDS_PER_BYTE = 1 / 14e9
 _SECONDS_PER_STORED = 1.6e-9
 SECONDS_PER_ROW = 3e-9
@@ -117,7 +117,7 @@ class Design:
             self._known_finite = True
 
     def require_squares(self, squares: Array) -> None:
-        if np.count_nonzero(np.isfinite(squares)) < squares.size:
+        if not math.isfinite(squares.max(initial=0.0)):
             self.require_finite()
             raise ValueError(
                 "X or sample_weight has values too large for float64: their squares overflow. "
@@ -171,6 +171,21 @@ class Design:
         vars(new).pop("densities", None)
         return new
 
+    def select(self, columns: Array) -> "Design":
+        """Return a copy of the sorted `columns` of a sparse X, each up to a shift."""
+        counts, places = self.column_counts[:, columns].sum(axis=1), self.places(columns)
+        starts, n = np.append(0, np.cumsum(counts)), self.n_rows
+        out = SparseRows(
+            np.empty(starts[-1]), np.empty(starts[-1], np.int32), np.zeros(n + 1, np.int64), None
+        )
+
+        def copy(k: int) -> None:
+            first, last = n * k // len(counts), n * (k + 1) // len(counts)
+            moments.select_entries(self.storage, first, last, places, starts[k], len(columns), out)
+
+        run_parts(copy, len(counts))
+        return Design(sparse.csr_matrix(out[:3], (n, len(columns))), self.n_threads)
+
     def places(self, columns: Array) -> Array:
         """Return each column's position among `columns`, or -1."""
         places = np.full(self.n_features, -1, np.int32)
@@ -197,7 +212,7 @@ class Design:
             n_lines, line = rows, self.n_features
             if isinstance(self.storage, DenseColumns):
                 n_lines, line = line, n_lines
-            line = line_length(line, np.float64)
+            line = line_length(line)
             size = n_lines * line
         return rows, Scratch(np.empty(size), line, bias[None].repeat(rows, axis=0).ravel())
 
@@ -248,11 +263,14 @@ class Design:
             gradient.reshape(-1, width)[self.shifted] -= self.shift[:, None] * gradient[end:]
         return sum(values), gradient[: len(w)]
 
-    def transposed(self, R: Array) -> Array:
-        """Return ``(X - center)ᵀ R`` for R of shape (n_rows, width)."""
-        loss, width = SquaredLoss(-R.ravel(), np.ones(self.n_rows)), R.shape[1]
-        gradient = self.sweep(loss, np.zeros(self.n_lines * width), width, None)[1]
-        return gradient.reshape(-1, width)[: self.n_features]
+    def times(self, table: Array) -> Array:
+        """Return the scores of parameters of shape (n_lines, width)."""
+        return self.scores(*self.split(table.ravel(), table.shape[1]))
+
+    def transposed(self, R: Array, weights: Array) -> Array:
+        """Return ``Σ_i weights_i x_i R_iᵀ``, of shape (n_lines, width)."""
+        loss, width = SquaredLoss(-R.ravel(), weights), R.shape[1]
+        return self.sweep(loss, np.zeros(self.n_lines * width), width, None)[1].reshape(-1, width)
 
     def raw_moments(self, h: Array, batch: Batch, origin: Array | None = None) -> Array:
         """Return ``Σ h x`` and ``Σ h x²`` of the storage, or of its values less `origin`."""

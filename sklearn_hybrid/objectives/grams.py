@@ -7,9 +7,9 @@ import numpy as np
 from ..kernels import gram as kernels
 from ..kernels.compiler import Array
 from ..kernels.threads import part_count, run_rounds
-from ..kernels.tiles import line_length, operand
+from ..kernels.tiles import SECONDS_PER_FLOP, line_length, operand
 from .base import Batch
-from .design import SECONDS_PER_FLOP, SECONDS_PER_ROW, Design, listed
+from .design import SECONDS_PER_ROW, Design, listed
 
 _SECONDS_PER_PAIR = 0.8e-9
 NO_TARGETS = np.empty((0, 0))
@@ -30,7 +30,7 @@ def gram_seconds(design: Design, n_rows: float, columns: Array | None, single: b
 
 def work_block(n_rows: int, size: int, dtype: type) -> tuple[Array, int]:
     """Return the work space of a dense Gram matrix of this `size`, and the length of its lines."""
-    line = line_length(size, dtype)
+    line = line_length(size, np.dtype(dtype).itemsize)
     return operand(max(min(n_rows, 512 if size > 512 else 96), 1) * line, dtype), line
 
 
@@ -59,6 +59,39 @@ def normal_equations(design: Design, weights: Array, targets: Array) -> tuple[Ar
     d, size = design.n_features, design.n_lines
     G = _summed(design, weights, None, np.arange(d), False, targets)
     return G[:size, :size].copy(), G[:size, d + 1 :].copy()
+
+
+def row_gram(design: Design, roots: Array, single: bool) -> Array:
+    """Return the inner products of the centred rows of a dense design, each times its root."""
+    n, d, dtype = design.n_rows, design.n_features, np.float32 if single else np.float64
+    seconds = n * n * d * SECONDS_PER_FLOP / (1 + single) + design.read_seconds
+    parts = [NO_TARGETS] * part_count(design.n_threads, seconds - 3e-9 * n * n)
+    unit = (float(design.spread().max() * roots.max()) or 1.0) if single else 1.0
+    # The rows of a C-ordered X are transposed a cache line of the block at a time.
+    height = 16 if design.X.flags.c_contiguous else n
+
+    def task(part: int, first: int, last: int) -> None:
+        if parts[part] is NO_TARGETS:
+            parts[part] = np.zeros((n, n))
+        block = work_block(d, n, dtype)
+        kernels.row_gram(
+            design.storage, roots / unit, first, last, height, *block, parts[part].ravel()
+        )
+
+    run_rounds(task, d, len(parts), seconds)
+    K = _joined(parts, False, np.full(n, unit))
+    if not single:
+        design.require_squares(K.diagonal())
+    return K
+
+
+def _joined(parts: list[Array], both: bool, factors: Array) -> Array:
+    """Add up the threads' matrices, in the first. See `mirror` for the rest."""
+    G = parts[0]
+    for other in parts[1:]:
+        G += other
+    kernels.mirror(G, both, factors)
+    return G
 
 
 def _summed(
@@ -91,10 +124,7 @@ def _summed(
             )  # fmt: skip
 
     run_rounds(task, n_rows, len(parts), seconds)
-    G = parts[0]
-    for other in parts[1:]:
-        G += other
-    kernels.mirror(G, design.is_sparse, 1.0 / scale)
+    G = _joined(parts, design.is_sparse, 1.0 / scale)
     if not math.isfinite(G.trace()):
         if single:
             return _summed(design, h, batch, columns, False, targets)

@@ -11,6 +11,7 @@ from ..kernels.compiler import Array
 from ..kernels.losses import SquaredLoss
 from .base import Batch, CurvatureModel, Shortcut
 from .design import Design
+from .dual_ridge import solve_dual
 from .grams import gram_seconds, normal_equations
 from .lasso_path import LassoPath
 from .linear import MAX_DENSE_SIZE, NOISE, LinearObjective
@@ -75,9 +76,10 @@ class LeastSquares(SquaresObjective, LinearObjective):
         self.first_batch = design.n_rows
         self._products: Array | None = None  # with the targets
         self._grams: dict[bool, tuple[Array, float]] = {}
+        self._dual: dict[float, Shortcut | None] = {}  # by the tolerance
 
     def set_penalty(self, penalty: Penalty) -> None:
-        self.penalty, self._exact = penalty, None
+        self.penalty, self._exact, self._dual = penalty, None, {}
 
     @property
     def compensated(self) -> bool:
@@ -90,10 +92,18 @@ class LeastSquares(SquaresObjective, LinearObjective):
         self._grams[True] = gram, NOISE[False]
 
     def shortcut(self, w: Array, tol: float) -> Shortcut | None:
+        if self.design.n_lines <= self.design.n_rows:
+            return None if self.design.is_sparse or self._grams else self._normal_shortcut(w)
+        # The dual starts afresh, which only its iterations on sparse rows would regret.
+        if self.tiny or (self.design.is_sparse and w.any()):
+            return None
+        if tol not in self._dual:
+            self._dual = {tol: solve_dual(self, tol)}
+        return self._dual[tol]
+
+    def _normal_shortcut(self, w: Array) -> Shortcut | None:
         """Solve the normal equations, which take one read of a dense X."""
         design, smooth = self.design, self.penalty.smooth
-        if design.is_sparse or self._grams or design.n_lines > design.n_rows:
-            return None
         double, single = (gram_seconds(design, design.n_rows, None, s) for s in (False, True))
         cheap = double - single <= _SPARED_PASSES * self.pass_seconds
         usable = smooth or (self.width == 1 and self.needs_certificate())
@@ -213,14 +223,14 @@ class LeastSquares(SquaresObjective, LinearObjective):
         def scores(v: Array) -> tuple[Array, float]:
             padded = np.zeros(len(w))
             padded[:d] = v * free
-            z = design.scores(*design.split(padded, 1))[:, 0]
+            z = design.times(padded[:, None])[:, 0]
             mean = float(weights @ z / weights.sum()) if design.intercept else 0.0
             return roots * (z - mean), mean
 
         def transposed(u: Array) -> Array:
             if design.intercept:
                 u = u - roots * (roots @ u / weights.sum())
-            return design.transposed((u * roots)[:, None])[:, 0] * free
+            return design.transposed(u[:, None], roots)[:d, 0] * free
 
         target, mean = scores(w[:d])
         X = LinearOperator((design.n_rows, d), lambda v: scores(v)[0], transposed, dtype=float)

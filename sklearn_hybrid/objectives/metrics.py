@@ -90,7 +90,7 @@ class CholeskyMetric(Metric):
     def __init__(self, H: Array, noise: float) -> None:
         self.factor, self.scale, jitter = np.empty(H.shape), np.empty(len(H)), 0.0
         while True:
-            self.least = cholesky.factor_scaled(H, jitter, self.factor, self.scale)
+            self.least = cholesky.factor_on_threads(H, jitter, self.factor, self.scale)
             if self.least > noise or jitter > len(H):
                 break
             jitter = max(10.0 * jitter, 100.0 * noise)

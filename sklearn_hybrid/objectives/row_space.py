@@ -8,16 +8,12 @@ import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
 from ..kernels.compiler import Array
-from ..kernels.gram import mirror
-from ..kernels.threads import part_count, run_rounds
-from ..kernels.tiles import add_product, line_length, operand
-from .design import SECONDS_PER_FLOP, Design
+from .design import Design
+from .grams import row_gram
 
 # The rows' inner products square the condition number. A pivot under the first share of the largest
 # is rounding; one between the two, or a column that small, would lose digits.
 _ROUNDING, _RESOLVED = 1e-13, 1e-7
-# Columns centred at a time.
-_BLOCK_COLUMNS = 256
 
 
 class RowSpace:
@@ -31,8 +27,7 @@ class RowSpace:
 
     def __init__(self, design: Design) -> None:
         self.design = design
-        K = self._inner_products()
-        design.require_squares(K.diagonal())
+        K = row_gram(design, np.ones(design.n_rows), False)
         top = K.diagonal().max()
         factor, pivots, rank, _ = lapack.dpstrf(K.T, _ROUNDING * top, lower=1, overwrite_a=1)
         factor = np.tril(factor[:, :rank])
@@ -48,26 +43,6 @@ class RowSpace:
             self.coordinates = np.empty(factor.shape)
             self.coordinates[pivots - 1] = factor
 
-    def _inner_products(self) -> Array:
-        X, center, n = self.design.X, self.design.center, self.design.n_rows
-        seconds = n * n * len(center) * SECONDS_PER_FLOP + self.design.read_seconds
-        parts = np.zeros((part_count(self.design.n_threads, seconds), n, n))
-
-        def task(part: int, first: int, last: int) -> None:
-            block, out = operand(_BLOCK_COLUMNS * line), parts[part].ravel()
-            for start in range(first, last, _BLOCK_COLUMNS):
-                size = min(_BLOCK_COLUMNS, last - start)
-                columns, table = slice(start, start + size), block[: size * line].reshape(-1, line)
-                with np.errstate(all="ignore"):
-                    np.subtract(X.T[columns], center[columns, None], out=table[:, :n])
-                add_product(block, block, out, (1, line, line, n), (n, size, n), True)
-
-        line = line_length(n, np.float64)
-        run_rounds(task, len(center), len(parts), seconds)
-        K = parts.sum(axis=0)
-        mirror(K, False, np.ones(n))
-        return K
-
     def reduce(self, coef: Array) -> Array:
         """Return ``Qᵀ coef`` for `coef` of shape (n_features, width)."""
         width = coef.shape[1]
@@ -79,4 +54,4 @@ class RowSpace:
         design, width = self.design, reduced.shape[1]
         mix = np.zeros((design.n_rows, width))
         mix[self._rows] = solve_triangular(self._triangle, reduced, lower=True, trans="T")
-        return design.transposed(mix)
+        return design.transposed(mix, np.ones(design.n_rows))[: design.n_features]

@@ -5,7 +5,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -13,8 +13,10 @@ from sklearn.utils import check_random_state
 
 from ..kernels import elementwise
 from ..kernels.compiler import Array
-from ..kernels.threads import serial_blas
+from ..kernels.threads import n_threads, serial_blas
 from ..objectives.base import Batch, Objective
+
+T = TypeVar("T")
 
 
 class NotFiniteError(ValueError):
@@ -152,6 +154,17 @@ class Problem:
         return product
 
 
+def within_run(objective: Objective, function: Callable[..., T], *arguments: Any) -> T:
+    """Call `function` with the threads of `objective`. Trial steps may overflow, in silence."""
+    as_it_is = objective.threaded_blas or objective.tiny
+    earlier = n_threads.set(objective.n_threads)
+    try:
+        with contextlib.nullcontext() if as_it_is else serial_blas, np.errstate(all="ignore"):
+            return function(*arguments)
+    finally:
+        n_threads.reset(earlier)
+
+
 class Solver(BaseEstimator, ABC):
     """A method with its options. It keeps no state, so one instance serves many fits."""
 
@@ -162,17 +175,13 @@ class Solver(BaseEstimator, ABC):
         """Tell whether the method may form a Hessian to find its steps."""
         return False
 
+    def has_shortcut(self, objective: Objective, tol: float) -> bool:
+        """Tell whether a run from zero would end with the objective's `Shortcut`."""
+        return False
+
     def minimize(self, objective: Objective, w: Array, settings: Settings) -> Result:
         """Minimise `objective` from `w`, which is not changed."""
-        as_it_is = objective.threaded_blas or objective.tiny
-        blas = contextlib.nullcontext() if as_it_is else serial_blas
-        earlier = elementwise.n_threads.set(objective.n_threads)
-        try:
-            # Trial steps may overflow; the line search rejects them.
-            with blas, np.errstate(all="ignore"):
-                return self._run(Problem(objective), w, settings)
-        finally:
-            elementwise.n_threads.reset(earlier)
+        return within_run(objective, self._run, Problem(objective), w, settings)
 
     @abstractmethod
     def _run(self, problem: Problem, w: Array, settings: Settings) -> Result: ...

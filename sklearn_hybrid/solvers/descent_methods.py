@@ -4,11 +4,12 @@ from abc import abstractmethod
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
+import numpy as np
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from ..kernels.compiler import Array
 from ..objectives.base import Objective
-from .base import Problem, Result, Settings, Solver
+from .base import Problem, Result, Settings, Solver, within_run
 from .curvature import Curvature
 from .deferred import Deferred
 from .descent import descend
@@ -189,8 +190,16 @@ class Hybrid(_Descent):
     def uses_hessians(self) -> bool:
         return self.curvature == "auto"
 
+    def _is_automatic(self) -> bool:
+        return self.curvature == "auto" and self.initial_batch == "auto"
+
+    def has_shortcut(self, objective: Objective, tol: float) -> bool:
+        zero = np.zeros(objective.n_params)
+        found = self._is_automatic() and within_run(objective, objective.shortcut, zero, tol)
+        return bool(found and found.gap <= tol)
+
     def _run(self, problem: Problem, w: Array, settings: Settings) -> Result:
-        if self.curvature == "auto" and self.initial_batch == "auto":
+        if self._is_automatic():
             result = take_shortcut(problem, w, settings, self.monitor)
             if result is not None:
                 return result

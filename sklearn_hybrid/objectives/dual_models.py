@@ -1,0 +1,123 @@
+"""Models of ``X Xᵀ S + l2``, the matrix of a ridge regression's dual. S holds the weights."""
+
+import math
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from ..kernels.compiler import Array
+from .design import ALL_ROWS, Design
+from .grams import gram, gram_seconds, row_gram
+from .linear import MAX_DENSE_SIZE, NOISE, LinearObjective, factor_seconds
+from .metrics import CholeskyMetric
+
+# Rounding to float32 may distort the rows' inner products by this share, in any direction.
+_DISTORTION = 0.3
+# The most columns that are solved for exactly.
+_MOST_HEAVY = 512
+# What their Gram matrix and its factor may cost.
+_HEAVY_PASSES = 2.5
+# With a wider spectrum among the other columns, scaling the columns does better than the dual.
+_MOST_SPREAD = 1e3
+
+
+class DualModel(ABC):
+    """An approximate inverse, whose results have a weighted sum of zero if there is an intercept.
+
+    Attributes
+    ----------
+    columns : ndarray
+        Those whose coefficients come from `solve`, since ``Xᵀ(s z)`` would lose their digits.
+    error : float
+        The relative error of those coefficients.
+    """
+
+    columns = ALL_ROWS
+    error = 0.0
+
+    @abstractmethod
+    def solve(self, defect: Array) -> tuple[Array, Array, Array]:
+        """Return z, the coefficients of `columns` that go with it, and ``Σ s z defect``."""
+
+
+class WholeMatrix(DualModel):
+    """The factor of the whole matrix of a dense design, from float32 products."""
+
+    def __init__(self, design: Design, weights: Array, l2: float) -> None:
+        self.roots = roots = np.sqrt(weights)
+        K = row_gram(design, roots, True)
+        if design.intercept:
+            # Centring leaves the constant direction, which no step takes, without curvature.
+            lift = roots * math.sqrt(K.trace() / len(K) / weights.sum())
+            for first in range(0, len(K), 16):
+                K[first : first + 16, first:] += lift[first : first + 16, None] * lift[first:]
+        K.ravel()[:: len(K) + 1] += l2
+        self.metric = CholeskyMetric(K, NOISE[True])
+        self._ones = self.metric.solve(roots)[:, None] if design.intercept else None
+
+    def solve(self, defect: Array) -> tuple[Array, Array, Array]:
+        roots = self.roots[:, None]
+        z = self.metric.solve((roots * defect).ravel()).reshape(defect.shape)
+        if self._ones is not None:
+            z -= self._ones * (self.roots @ z / (self.roots @ self._ones))
+        energy = np.abs((z * roots * defect).sum(axis=0))
+        return np.divide(z, roots, out=z, where=roots > 0.0), z[:0], energy
+
+
+class HeavyColumns(DualModel):
+    """A few columns of a sparse design exactly, and the diagonal of the others' products.
+
+    By Woodbury's identity, its inverse is the residual of a ridge regression on those columns.
+    """
+
+    def __init__(self, design: Design, weights: Array, l2: float, columns: Array) -> None:
+        self.columns = columns
+        light = np.ones(design.n_lines)
+        light[columns] = light[design.n_features :] = 0.0
+        self.diagonal = (weights * design.row_norms(light) + l2)[:, None]
+        self.weights, self.h = weights, weights / self.diagonal[:, 0]
+        self.design = design.select(columns).for_training(self.h, design.intercept)
+        G = gram(self.design, self.h, None, None, False)
+        G[np.diag_indices(len(columns))] += 1.0
+        self.metric = CholeskyMetric(G, NOISE[False])
+        self.error = self.metric.error
+
+    def solve(self, defect: Array) -> tuple[Array, Array, Array]:
+        pull = self.design.transposed(defect, self.h)
+        table = self.metric.solve(pull.ravel()).reshape(pull.shape)
+        rest, coef = defect - self.design.times(table), table[: len(self.columns)]
+        return rest / self.diagonal, coef, self.h @ (rest * rest) + (coef * coef).sum(axis=0)
+
+
+def _heavy_columns(objective: LinearObjective, l2: float) -> Array | None:
+    """Return the columns for `HeavyColumns`, or None if that model would be poor."""
+    design = objective.design
+    n = design.n_rows
+    if design.n_features < 2 * n or np.count_nonzero(design.column_counts.any(axis=0)) < 2 * n:
+        return None
+    squares = objective.column_squares[: design.n_features]
+    ranked = np.argpartition(squares, -n)
+    top = ranked[-n:][np.argsort(-squares[ranked[-n:]])]
+    # The lightest columns together act like a multiple of the identity.
+    floor = l2 + squares[ranked[:-n]].sum() / n
+    # A column matters if it outweighs what the lighter ones give a row.
+    matters = squares[top] > floor + np.cumsum(squares[top[::-1]])[::-1] / n
+    size = min(max(int(np.count_nonzero(matters)), 1), _MOST_HEAVY)
+    budget = _HEAVY_PASSES * objective.pass_seconds
+    while size > 1 and gram_seconds(design, n, top[:size], False) + factor_seconds(size) > budget:
+        size = size * 3 // 4
+    return np.sort(top[:size]) if squares[top[min(size, n - 1)]] <= _MOST_SPREAD * floor else None
+
+
+def dual_model(objective: LinearObjective, l2: float) -> DualModel | None:
+    """Return a model that is good enough to make the dual the faster way, if there is one."""
+    design, weights = objective.design, objective.weights
+    if design.is_sparse:
+        columns = _heavy_columns(objective, l2)
+        heavy = None if columns is None else HeavyColumns(design, weights, l2, columns)
+        return heavy if heavy and heavy.metric.faithful else None
+    if design.n_rows > MAX_DENSE_SIZE:
+        return None
+    whole = WholeMatrix(design, weights, l2)
+    distortion = whole.metric.error * math.sqrt(design.n_rows)
+    return whole if whole.metric.faithful and distortion < _DISTORTION else None
