@@ -1,6 +1,6 @@
 """Stochastic gradients on a stream, whose rows are each seen once. See `kernels.stream`."""
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -34,12 +34,17 @@ def after_rows(n_rows: int, weight: float) -> State:
     return {"n_rows": n_rows, "weight": float(weight)}
 
 
+def table_order(design: Design) -> Literal["C", "F"]:
+    """Dense rows run along the lines of a table; a sparse entry wants its column in one place."""
+    return "F" if design.is_sparse else "C"
+
+
 def _recentre(state: State, chunk: Chunk, share: float, earlier_weight: float) -> Any:
     """Return the chunk's storage, centred at the running mean. Sparse input ends the centring."""
     design, old = chunk.design, state["center"]
     if design.is_sparse or not chunk.intercept or old is None:
         state["center"] = None
-        new = design.center
+        new = 0.0 if design.is_sparse else design.center
     else:
         own = design.for_training(chunk.loss.weights, True).center
         state["center"] = new = old + share * (own - old) if earlier_weight else own
@@ -62,7 +67,7 @@ def learn_chunk(
 ) -> State:
     """Update `coef` and `intercept` in place, and return the next state, which reuses the arrays.
 
-    `kinks` says whether there is an L1 term or a bound.
+    `coef` is in `table_order`. `kinks` says whether there is an L1 term or a bound.
     """
     design, weights, state = chunk.design, chunk.loss.weights, dict(state)
     order = settings.generator().permutation(np.flatnonzero(weights))
@@ -71,15 +76,15 @@ def learn_chunk(
     state["weight"] += weight
     share = weight / state["weight"]
     if not measured:
-        state.update(columns=np.zeros((design.n_features, 4)).T, lengths=0.0, center=design.center)
-    # Dense rows run along the lines of the table; a sparse entry wants its column in one place.
-    state["columns"] = np.require(state["columns"], None, ["F" if design.is_sparse else "C", "W"])
+        d = design.n_features
+        state.update(columns=np.zeros((d, 3)).T, steps=np.zeros(d), lengths=0.0, center=np.zeros(d))
     if not kinks:
         state["slack"] = np.empty((0, 0))
     elif np.shape(state.get("slack", ())) != coef.shape:
         state["slack"] = np.sign(coef - penalty.origin) * penalty.factors
         state["slack"] *= penalty.l1 * (1.0 - share)
-    state["slack"] = np.require(state["slack"], None, ["C", "W"])
+    for name in ("columns", "steps", "slack"):
+        state[name] = np.require(state[name], None, [table_order(design), "W"])
 
     storage = _recentre(state, chunk, share, measured)
     shift = 0.0 if state["center"] is None else coef @ state["center"]
@@ -90,10 +95,11 @@ def learn_chunk(
         chunk.curvature, chunk.boost,
         0.0 if isinstance(given, str) else given * state["n_rows"] / state["weight"],
     )  # fmt: skip
+    room = min(design.n_features, design.X.size) + 1
     state["lengths"] = epoch(
         storage, chunk.loss, order, design.X.size, penalty, clock, state["lengths"],
-        state["columns"], coef, state["slack"], intercept, chunk.intercept, design.is_sparse,
-        np.empty(design.n_features + 1, np.uint64), *np.empty((2, len(coef))),
+        state["columns"], state["steps"], coef, state["slack"], intercept, chunk.intercept,
+        design.is_sparse, np.empty(room, np.uint64), np.empty((4, room)), *np.empty((2, len(coef))),
     )  # fmt: skip
     if state["center"] is not None:
         intercept -= coef @ state["center"]

@@ -18,7 +18,7 @@ from .classifier import LinearClassifier
 from .inputs import check_features, check_labels, check_targets, check_weights
 from .linear_model import LinearModel
 from .regressor import LinearRegressor
-from .stream_state import Chunk, after_rows, learn_chunk
+from .stream_state import Chunk, after_rows, learn_chunk, table_order
 
 # Longer steps reach the optimum sooner along correlated columns, and leave more noise. A
 # classifier's curvature is mostly well under its bound.
@@ -59,11 +59,14 @@ class _Streaming(LinearModel):
         else:
             coef, intercept = origin, start
         state = vars(self).get("_stream") or after_rows(0, 0.0)
+        order = table_order(chunk.design)
         if limits is not None:
-            coef = np.clip(coef, lower, upper, order="C")
-        elif not (chunk.design.is_sparse and "columns" in state and coef.flags.carray):
+            coef = np.clip(coef, lower, upper, order=order)
+        elif chunk.design.is_sparse and "columns" in state:
             # A sparse chunk may have far fewer entries than a copy would.
-            coef = coef.copy()
+            coef = np.require(coef, None, [order, "A", "W"])
+        else:
+            coef = coef.copy(order)
         if chunk.loss.weights.any():
             penalty = StreamPenalty(l2, float(l1), factors, lower, upper, origin, grows)
             kinks, solver = bool(l1) or limits is not None, resolve_solver(self.solver)

@@ -1,5 +1,6 @@
 """Upper triangular factors ``RᵀR``, C-ordered. What lies below the diagonal is never read."""
 
+import functools
 import math
 from typing import Any
 
@@ -83,6 +84,10 @@ def factor_in_place(R: Array) -> bool:
     return True
 
 
+def _subtract_part(R: Array, panels: Array, edges: Array, part: int) -> None:
+    _subtract_panel(R, edges[0], panels, edges[part], edges[part + 1])
+
+
 def _factor_in_parts(R: Array) -> bool:
     """`factor_in_place`, with threads that share the area of each update."""
     size, panels = len(R), _panels(len(R))
@@ -92,10 +97,7 @@ def _factor_in_parts(R: Array) -> bool:
         end = min(top + _PANEL, size)
         n_parts = part_count(n_threads.get(), (size - end) ** 2 * _PANEL * SECONDS_PER_FLOP)
         edges = end + ((size - end) * np.sqrt(np.linspace(0.0, 1.0, n_parts + 1))).astype(int)
-        run_parts(
-            lambda k, end=end, edges=edges: _subtract_panel(R, end, panels, *edges[k : k + 2]),
-            n_parts,
-        )
+        run_parts(functools.partial(_subtract_part, R, panels, edges), n_parts)
     return True
 
 

@@ -13,13 +13,16 @@ from typing import Any, NamedTuple
 from .compiler import Array, borrowing_kernel, helper
 from .losses import differentiate
 from .rows import centred_entry, index, prefetch_row, row_span
+from .stream_rows import move_row, score_row
 
-# The lines of the table of columns. The last two are zero between chunks.
-SQUARES, PEAK, NEW_SQUARES, STEP = range(4)
+# The lines of the table of columns. The last is zero between chunks.
+SQUARES, PEAK, NEW_SQUARES = range(3)
+# The lines of the work space, for the chunk's columns alone: first, its share of their squares.
+_SHARE, _SQUARES, _STEP, _FACTOR = range(4)
 # Entries visited for each column between two applications of the penalty.
 _ENTRIES_PER_PROX = 16
-# Where more than one column in this many occurs, listing them in order saves cache misses.
-_SCAN_SHARE = 8
+# With more than one entry for this many columns, listing them in order saves cache misses.
+_SCAN_SHARE = 4
 
 
 class StreamPenalty(NamedTuple):
@@ -47,34 +50,36 @@ class StreamClock(NamedTuple):
 
 
 @helper
-def _add_square(columns: Array, j: int, square: float, weight: float) -> None:
-    columns[NEW_SQUARES, j] += weight * square
-    peak = columns[PEAK, j]
+def _add_square(columns: Array, j: int, square: float, weight: float) -> bool:
+    """Tell whether it is the column's first in the chunk."""
+    earlier, peak = columns[NEW_SQUARES, j], columns[PEAK, j]
     columns[PEAK, j] = square if square > peak else peak
+    total = columns[NEW_SQUARES, j] = earlier + weight * square
+    return (earlier == 0.0) & (total > 0.0)
 
 
 @helper
-def _measure(X: Any, weights: Array, columns: Array, lines: Array, is_sparse: bool) -> int:
+def _measure(
+    X: Any, weights: Array, n_entries: int, columns: Array, lines: Array, is_sparse: bool
+) -> int:
     """Sum the chunk's squares. List its columns in `lines`, and return how many they are."""
     count, size = 0, columns.shape[1]
+    scans = not is_sparse or n_entries > size // _SCAN_SHARE
     for i in range(len(weights)):
         weight = weights[i]
-        if weight > 0.0 and is_sparse:
+        if weight > 0.0 and scans:
             for position in range(*row_span(X, i)):
                 j, x = centred_entry(X, i, position)
                 _add_square(columns, j, x * x, weight)
-                lines[count] = j
-                count += columns[STEP, j] == 0.0
-                columns[STEP, j] = 1.0
         elif weight > 0.0:
             for position in range(*row_span(X, i)):
                 j, x = centred_entry(X, i, position)
-                _add_square(columns, j, x * x, weight)
-    if not is_sparse or count > size // _SCAN_SHARE:
-        count = 0
-        for j in range(size):
-            lines[count] = j
-            count += not is_sparse or columns[STEP, j] != 0.0
+                lines[index(count)] = j
+                count += _add_square(columns, j, x * x, weight)
+    floor = 0.0 if is_sparse else -1.0
+    for j in range(index(size if scans else 0)):
+        lines[index(count)] = j
+        count += columns[NEW_SQUARES, j] > floor
     return count
 
 
@@ -85,7 +90,7 @@ def _soft(v: float, threshold: float) -> float:
 
 @helper
 def _penalise(
-    penalty: Any, clock: Any, columns: Array, lines: Array, coef: Array, slack: Array,
+    penalty: Any, clock: Any, lines: Array, work: Array, coef: Array, slack: Array,
     fraction: float, left: float,
 ) -> None:  # fmt: skip
     """Apply the penalty that goes with a `fraction` of the chunk, of which `left` is to come.
@@ -95,77 +100,99 @@ def _penalise(
     forget it, and longer ones forget the share ``1 - 1 / (step · H)``, which is applied again.
     """
     l1 = penalty.l1 * (1.0 - clock.share * left if penalty.grows else 1.0)
-    for k in range(len(coef)):
-        for j in lines:
-            step, squares, factor = columns[STEP, j], columns[SQUARES, j], penalty.factors[j]
-            l2, origin = factor * penalty.l2[k], penalty.origin[k, j]
-            due = fraction * columns[NEW_SQUARES, j]
-            if not penalty.grows:
-                due *= max(1.0 - 1.0 / (step * (clock.curvature * squares + l2) + 1e-300), 0.0)
-            v, damping = coef[k, j] - origin, 1.0 + step * due * l2
+    for t, j in enumerate(lines):
+        step, squares, factor = work[_STEP, t], work[_SQUARES, t], work[_FACTOR, t]
+        due = damping = shrink = 0.0
+        for k in range(len(coef)):
+            if k == 0 or penalty.l2[k] != penalty.l2[k - 1]:
+                l2, due = factor * penalty.l2[k], fraction * work[_SHARE, t]
+                if not penalty.grows:
+                    due *= max(1.0 - 1.0 / (step * (clock.curvature * squares + l2) + 1e-300), 0.0)
+                damping = 1.0 + step * due * l2
+                shrink = 1.0 / damping
+            origin = penalty.origin[k, j]
+            v = coef[k, j] - origin
             if len(slack) and step > 0.0:
                 free = v + step * slack[k, j]
                 v = _soft(free, step * factor * l1)
                 if not penalty.grows:
                     pull = v - _soft(v, step * factor * l1 * due)
                     free, v = free - pull, v - pull
-                coef[k, j] = min(max(origin + v / damping, penalty.lower[j]), penalty.upper[j])
+                coef[k, j] = min(max(origin + v * shrink, penalty.lower[j]), penalty.upper[j])
                 slack[k, j] = (free - (coef[k, j] - origin) * damping) / step
             else:
-                coef[k, j] = origin + v / damping
+                coef[k, j] = origin + v * shrink
+
+
+@helper
+def _set_steps(
+    penalty: Any, clock: Any, lengths: float, intercept: bool, columns: Array, lines: Array,
+    work: Array, steps: Array,
+) -> Any:  # fmt: skip
+    """Take in the chunk's squares. Return `lengths`, updated, and the intercept's step.
+
+    The arithmetic has loops of its own, on the lines of `work`, so that it is vectorised.
+    """
+    shares, squares, own, factors = work[_SHARE], work[_SQUARES], work[_STEP], work[_FACTOR]
+    for t, j in enumerate(lines):
+        shares[t], own[t], factors[t] = (
+            columns[NEW_SQUARES, j],
+            columns[PEAK, j],
+            penalty.factors[j],
+        )
+        squares[t] = columns[SQUARES, j] = columns[SQUARES, j] + clock.stands_for * shares[t]
+        columns[NEW_SQUARES, j] = 0.0
+    for t in range(len(lines)):
+        lengths += clock.stands_for * shares[t] / (own[t] + 1e-300)
+    scale = (
+        clock.curvature
+        * math.sqrt((lengths + intercept * clock.weight) / clock.n_rows)
+        / clock.boost
+    )
+    least_l2 = penalty.l2[0]
+    for l2 in penalty.l2:
+        least_l2 = min(least_l2, l2)
+    for t in range(len(lines)):
+        q = scale * math.sqrt(squares[t]) * math.sqrt(own[t]) + factors[t] * least_l2
+        step = clock.step if clock.step > 0.0 else 1.0 / q
+        own[t] = step if squares[t] > 1e-290 else 0.0
+        shares[t] /= squares[t] + 1e-300
+    for t, j in enumerate(lines):
+        steps[j] = own[t]
+    return lengths, (clock.step or 1.0 / (scale * math.sqrt(clock.weight))) if intercept else 0.0
 
 
 @borrowing_kernel
 def epoch(
     X: Any, loss: Any, order: Array, n_entries: int, penalty: Any, clock: Any, lengths: float,
-    columns: Array, coef: Array, slack: Array, bias: Array, intercept: bool,
-    is_sparse: bool, lines: Array, z: Array, r: Array,
+    columns: Array, steps: Array, coef: Array, slack: Array, bias: Array, intercept: bool,
+    is_sparse: bool, lines: Array, work: Array, z: Array, r: Array,
 ) -> float:  # fmt: skip
-    """Update `columns`, `coef`, `slack` and `bias`. Return `lengths`, the sum behind m, updated.
+    """Update the arrays from `columns` to `bias`. Return `lengths`, the sum behind m, updated.
 
-    `lines` is work space for one more than the columns, and `z` and `r` for a row's scores.
+    `lines` and the four lines of `work` have room for one more than the chunk's columns, and `z`
+    and `r` for a row's scores.
     """
-    width, lines = len(bias), lines[: _measure(X, loss.weights, columns, lines, is_sparse)]
-    least_l2 = most_l2 = penalty.l2[0]
+    width, penalised = len(bias), len(slack) > 0
+    lines = lines[: _measure(X, loss.weights, n_entries, columns, lines, is_sparse)]
+    lengths, bias_step = _set_steps(penalty, clock, lengths, intercept, columns, lines, work, steps)
     for l2 in penalty.l2:
-        least_l2, most_l2 = min(least_l2, l2), max(most_l2, l2)
-    for j in lines:
-        columns[SQUARES, j] += clock.stands_for * columns[NEW_SQUARES, j]
-        lengths += clock.stands_for * columns[NEW_SQUARES, j] / (columns[PEAK, j] + 1e-300)
-    mean_length = (lengths + intercept * clock.weight) / clock.n_rows
-    scale = clock.curvature * math.sqrt(mean_length) / clock.boost
-    for j in lines:
-        squares = columns[SQUARES, j]
-        q = scale * math.sqrt(squares) * math.sqrt(columns[PEAK, j]) + penalty.factors[j] * least_l2
-        columns[STEP, j] = (clock.step or 1.0 / q) if squares > 1e-290 else 0.0
-        columns[NEW_SQUARES, j] /= squares + 1e-300
-    bias_step = (clock.step or 1.0 / (scale * math.sqrt(clock.weight))) if intercept else 0.0
-
-    penalised = len(slack) > 0 or most_l2 > 0.0
+        penalised |= l2 > 0.0
     n_rounds = max(n_entries // (_ENTRIES_PER_PROX * len(lines) + 1), 1) if penalised else 1
-    steps = columns[STEP]
     for turn in range(n_rounds):
         for t in range(len(order) * turn // n_rounds, len(order) * (turn + 1) // n_rounds):
-            i, reach = order[t], 0.0
+            i = order[t]
             prefetch_row(X, order[min(t + 2, len(order) - 1)])
             for k in range(width):
-                score, reach = bias[k], bias_step
-                for position in range(*row_span(X, i)):
-                    j, x = centred_entry(X, i, position)
-                    score += x * coef[index(k), j]
-                    reach += x * x * steps[j]
-                z[k] = score
+                z[k] = bias[k]
+            reach = bias_step + score_row(X, i, steps, coef, z)
             differentiate(loss, i, i + 1, width, z, r)
             damping = 1.0 / (1.0 + clock.curvature * loss.weights[i] * reach)
             for k in range(width):
-                change = r[k] * damping
-                bias[k] -= change * bias_step
-                for position in range(*row_span(X, i)):
-                    j, x = centred_entry(X, i, position)
-                    coef[index(k), j] -= change * x * steps[j]
+                r[k] *= damping
+                bias[k] -= r[k] * bias_step
+            move_row(X, i, steps, r, coef)
         if penalised:
             left = 1.0 - (turn + 1) / n_rounds
-            _penalise(penalty, clock, columns, lines, coef, slack, 1.0 / n_rounds, left)
-    for j in lines:
-        columns[NEW_SQUARES, j] = columns[STEP, j] = 0.0
+            _penalise(penalty, clock, lines, work, coef, slack, 1.0 / n_rounds, left)
     return lengths

@@ -54,7 +54,6 @@ class Design:
         self.is_sparse = sparse.issparse(X)
         self.intercept = False
         self.n_lines = self.n_features
-        self.center = np.zeros(self.n_features)
         # Sparse columns that are centred through the intercept, since their zeros are not stored.
         self.shifted, self.shift = ALL_ROWS, _EMPTY
         self._spread = _EMPTY
@@ -73,6 +72,11 @@ class Design:
             else:
                 self.storage = DenseColumns(frozen(X.T), self.center)
                 self.block_rows = 1024
+
+    @functools.cached_property
+    def center(self) -> Array:
+        """Zeros until `for_training`; they are not made for a sparse X that never asks."""
+        return np.zeros(self.n_features)
 
     def for_training(
         self, weights: Array, intercept: bool, center: Array | None = None

@@ -88,6 +88,18 @@ def test_single_rows_and_a_change_of_storage():
     assert model.score(X, y) > clone(model).fit(X, y).score(X, y) - 0.01
 
 
+@pytest.mark.parametrize("n_classes", [2, 3, 19])
+@pytest.mark.parametrize("l1_ratio", [0.0, 0.5])
+@pytest.mark.parametrize("n_empty", [0, 50_000])
+def test_sparse_rows_take_the_steps_of_dense_ones(n_classes, l1_ratio, n_empty):
+    Z, y, s = make_data(n_classes, 60, 30)
+    model = HybridLogisticRegression(l1_ratio=l1_ratio, fit_intercept=False)
+    X = sparse.hstack([Z, sparse.csr_array((len(Z), n_empty))], "csr")
+    found, expected = (feed(clone(model), rows, y, s + 1.0, 20).coef_ for rows in (X, Z))
+    assert_allclose(found[:, :30], expected, atol=1e-12)
+    assert expected.any() and not found[:, 30:].any()
+
+
 def test_several_targets_are_each_fitted_as_alone():
     X, y, _ = make_data(0, n=2000)
     Y = np.column_stack([y, X[:, 5] - y])
