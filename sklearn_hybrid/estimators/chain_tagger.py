@@ -10,7 +10,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..kernels.chain_features import States
 from ..kernels.compiler import Array
+from ..kernels.tagging import tag_tokens
 from ..kernels.threads import thread_count
+from ..kernels.tokens import KINDS
 from ..objectives.chain_model import ChainModel, Inference
 from ..sequences.encoded import EncodedSequences, attribute_names, boundaries
 from ..sequences.encoding import encode_sequences
@@ -19,6 +21,9 @@ from ..sequences.ragged import unflatten
 from ..sequences.vocabulary import Vocabulary
 from .base import SolverEstimator
 from .large_predictions import by_bag
+
+# Beyond this many tokens, one compiled call saves nothing.
+_SENTENCE = 500
 
 
 def encode_like(X: Any, vocabulary: Vocabulary | None, n_attributes: int) -> EncodedSequences:
@@ -134,6 +139,17 @@ class ChainTagger(SolverEstimator):
 
     def predict_single(self, xseq: Any) -> list[Any]:
         """Return the most probable labelling of one sequence."""
+        vocabulary = vars(self).get("vocabulary_")
+        if vocabulary is not None and type(xseq) is list and len(xseq) <= _SENTENCE:
+            vectors: list[Array] = []
+            labels = np.empty(len(xseq), np.int32)
+            if tag_tokens(
+                id(xseq), id(vectors), KINDS, *vocabulary.table,
+                self.state_starts_, self.state_labels_, self.state_weights_,
+                self.transition_weights_, self.allowed_transitions_, labels,
+            ):  # fmt: skip
+                names = self._labels
+                return [names[label] for label in labels.tolist()]
         return self._named(self._inference([xseq]).best())
 
     @by_bag

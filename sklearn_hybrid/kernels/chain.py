@@ -8,8 +8,9 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 
-from .compiler import Array, borrowing_kernel, helper
+from .compiler import Array, borrowing_kernel, helper, kernel
 from .elementary import exp
 from .lanes import LANES, aligned_zeros, largest, load, maximum, padded, store, total, zeros
 from .tiles import SLACK, add_product
@@ -48,9 +49,28 @@ class Workspace(NamedTuple):
     pair_sums: Array
 
 
+@register_jitable
 def table_width(n_labels: int) -> int:
     """Return the padded number of labels. Long rows take whole cache lines."""
     return padded(n_labels) if n_labels <= 12 else -(-n_labels // 8) * 8
+
+
+@kernel
+def limit_tables(allowed: Array, weights: Array) -> tuple[Array, Array]:
+    """Return the transitions' scores, and `Links.limits`: minus infinity where not `allowed`."""
+    n = len(weights)
+    table = np.empty((n + 3, table_width(n)))
+    for j in range(table.shape[1]):
+        real = j < n
+        table[n, j] = 0.0 if real else -np.inf
+        table[n + 1, j] = 0.0 if real and allowed[n, j] else -np.inf
+        table[n + 2, j] = 0.0 if real and allowed[j, n] else -np.inf
+    for i in range(n):
+        for j in range(n):
+            table[i, j] = weights[i, j] if allowed[i, j] else -np.inf
+        for j in range(n, table.shape[1]):
+            table[i, j] = -np.inf
+    return table[:n], table[n:]
 
 
 def make_links(scores: Array, limits: Array) -> Links:

@@ -96,6 +96,11 @@ def interpreter_kernel(function: Kernel) -> Kernel:
     return _compile(function, fastmath=False, nogil=False, _nrt=False)
 
 
+def locked_kernel(function: Kernel) -> Kernel:
+    """Compile a kernel that keeps the GIL, and so may call an `interpreter_kernel`."""
+    return _compile(function, fastmath=False, nogil=False)
+
+
 def exact_kernel(function: Kernel) -> Kernel:
     """Compile a function whose floating-point operations must keep their order."""
     return _compile(function, fastmath=False)

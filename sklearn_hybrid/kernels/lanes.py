@@ -14,7 +14,14 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import (
+    intrinsic,
+    lower_builtin,
+    models,
+    register_jitable,
+    register_model,
+    type_callable,
+)
 
 from .compiler import Array
 from .partial import spread
@@ -25,6 +32,7 @@ _FLAGS = ("reassoc", "contract")
 _INDEX = ir.IntType(32)
 
 
+@register_jitable
 def padded(n_columns: int) -> int:
     """Return the width of a table that holds `n_columns`."""
     return -(-n_columns // LANES) * LANES

@@ -14,6 +14,8 @@ from . import addresses
 from .compiler import Array, helper, interpreter_kernel
 
 MAX_DEPTH = 32
+# The room on a first page, for each token and for each name.
+ENTRIES_PER_TOKEN, NAME_BYTES = 64, 24
 # Why `read_tokens` stopped.
 DONE, ODD_TOKEN, PAGE_FULL = range(3)
 

@@ -22,15 +22,13 @@ _BLOCK_SCORES = 2**15
 _PER_SCORE = 1e-8
 
 
-def limit_tables(allowed: Array) -> tuple[Array, Array]:
-    """Turn `allowed` into scores of 0 and minus infinity: for transitions, and `Links.limits`."""
+def limit_tables(allowed: Array, weights: Array | None = None) -> tuple[Array, Array]:
+    """See `chain.limit_tables`. The transitions' `weights` are zeros unless given."""
     n = len(allowed) - 1
-    table = np.zeros((n + 3, chain.table_width(n)))
-    table[:, n:] = -np.inf
-    if not allowed.all():
-        rules = np.vstack([allowed[:n, :n], np.ones(n, bool), allowed[n, :n], allowed[:n, n]])
-        table[:, :n][~rules] = -np.inf
-    return table[:n], table[n:]
+    if weights is not None and weights.shape != (n, n):
+        raise ValueError(f"transition_weights_ must have shape {(n, n)}; got {weights.shape}.")
+    given = np.zeros((n, n)) if weights is None else weights
+    return chain.limit_tables(frozen(allowed), frozen(given, np.float64))
 
 
 def _no_labelling(i: int) -> ValueError:
@@ -98,8 +96,7 @@ class Inference:
         self.n_labels, self.n_threads = len(model.transitions), n_threads
         self.starts, self.rows, self.dense = frozen(X.starts), token_rows(X), frozen(X.dense)
         self.states, self.weights = States(*map(frozen, model.states)), frozen(model.weights)
-        self.transitions, self.limits = limit_tables(model.allowed)
-        self.transitions[:, : self.n_labels] += model.transitions
+        self.transitions, self.limits = limit_tables(model.allowed, model.transitions)
         self.width = self.limits.shape[1]
         if X.dense.shape[1]:
             starts, chosen = take_runs(model.states.starts, X.dense_attributes)

@@ -8,13 +8,22 @@ from typing import Any
 import numpy as np
 
 from ..kernels.compiler import Array
-from ..kernels.tokens import KINDS, MAX_DEPTH, ODD_TOKEN, PAGE_FULL, Page, read_tokens
+from ..kernels.tokens import (
+    ENTRIES_PER_TOKEN,
+    KINDS,
+    MAX_DEPTH,
+    NAME_BYTES,
+    ODD_TOKEN,
+    PAGE_FULL,
+    Page,
+    read_tokens,
+)
 from .encoded import EncodedSequences, known_entries
 from .ragged import locate
 from .vocabulary import Vocabulary
 
-# Entries read in one call, and the bytes for each: fewer cost more calls, more leave the cache.
-_PAGE_ENTRIES, _NAME_BYTES = 8192, 24
+# Entries read in one call: fewer cost more calls, more leave the cache.
+_PAGE_ENTRIES = 8192
 # Tokens simplified after an odd one, since its neighbours tend to be odd too.
 _TOKENS_PER_REPAIR = 64
 
@@ -83,9 +92,7 @@ def _vector(name: str, value: Any) -> Array:
 
 
 def _page(size: int) -> Page:
-    return Page(
-        np.empty(_NAME_BYTES * size, np.uint8), np.empty(size + 1, np.int64), np.empty(size)
-    )
+    return Page(np.empty(NAME_BYTES * size, np.uint8), np.empty(size + 1, np.int64), np.empty(size))
 
 
 class _Reader:
@@ -108,7 +115,7 @@ class _Reader:
     def sparse(self) -> dict[str, Any]:
         """Read all tokens, set their vectors aside, and return the other features."""
         tokens, starts = self.tokens, self.entry_starts
-        page = _page(min(64 * len(tokens), _PAGE_ENTRIES))
+        page = _page(min(ENTRIES_PER_TOKEN * len(tokens), _PAGE_ENTRIES))
         stack = np.empty((MAX_DEPTH + 1, 4), np.intp)
         indices, valued_pages, t = [np.empty(0, np.int32)], [], 0
         while t < len(tokens):

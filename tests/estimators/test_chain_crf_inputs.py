@@ -6,6 +6,8 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import sparse
 
@@ -93,6 +95,35 @@ def test_one_sequence_of_100_000_tokens():
     assert crf.objective_ == pytest.approx(penalty - log_p)
     assert crf.predict_nbest_single(x, 2)[0] == (labels.tolist(), pytest.approx(log_p, abs=1e-4))
     assert_allclose([sum(token.values()) for token in crf.predict_marginals_single(x)], 1.0)
+
+
+NAMES = st.sampled_from(["a", "b", "c", "unseen", "long" * 2000])
+VALUES = st.one_of(NAMES, st.floats(-3, 3), st.booleans(), st.lists(NAMES), st.sets(NAMES))
+TOKENS = st.one_of(st.lists(NAMES), st.dictionaries(NAMES, VALUES), st.just({"v": np.ones(2)}))
+
+
+@pytest.fixture(scope="module")
+def tagger():
+    rng = np.random.default_rng(0)
+    X = [
+        [
+            {"a": rng.normal(), "b": "abc"[rng.integers(3)], "c": 1, "v": rng.random(2)}
+            for _ in "123"
+        ]
+        for _ in range(60)
+    ]
+    y = [list(rng.permutation(list("ABCDE"))[:3]) for _ in X]
+    return ChainCRF(c2=0.01, forbidden_transitions=[(label, label) for label in "ABCDE"]).fit(X, y)
+
+
+@settings(derandomize=True, deadline=None, database=None)
+@given(x=st.lists(TOKENS, max_size=4))
+def test_one_sequence_gets_the_most_probable_of_all_labellings(tagger, x):
+    everything = [list(labels) for labels in itertools.product("ABCDE", repeat=len(x))]
+    best = tagger.log_probability([x] * len(everything), everything).max()
+    before = repr(x)
+    assert tagger.log_probability([x], [tagger.predict_single(x)])[0] == pytest.approx(best)
+    assert repr(x) == before
 
 
 def test_empty_sequences():
