@@ -12,6 +12,10 @@ from .compiler import Array, helper, kernel
 from .rows import index
 from .separable import is_smooth_at, shrink, smooth_piece
 
+# The operations of a factorisation that is not worth avoiding.
+_CHEAP = 1e6
+_MOST_SWEEPS = 1000
+
 
 @helper
 def move(H: Array, w: Array, g: Array, j: int, value: float) -> None:
@@ -22,25 +26,45 @@ def move(H: Array, w: Array, g: Array, j: int, value: float) -> None:
 
 
 @kernel
-def coordinate_descent(terms: Any, H: Array, w: Array, g: Array, tol: float, budget: float) -> Any:
-    """Sweep until one gains at most `tol` of the total or the operations exceed `budget`.
+def _sweep(terms: Any, H: Array, w: Array, g: Array) -> Any:
+    """Move each coordinate once. Return the gain, and how many moved, are free, and came to rest."""
+    gain, moved, free, rested = 0.0, 0, 0, 0
+    for j in range(len(w)):
+        step = 1.0 / H[j, j]
+        value = shrink(terms, j, w[j] - step * g[j], step)
+        is_free = is_smooth_at(terms, j, value)
+        if value != w[j]:
+            gain += 0.5 * H[j, j] * (value - w[j]) ** 2
+            moved, rested = moved + 1, rested + (is_smooth_at(terms, j, w[j]) and not is_free)
+            move(H, w, g, j, value)
+        free += is_free
+    return gain, moved, free, rested
 
-    Returns the gain of the last sweep, and of all.
+
+@kernel
+def _coordinate_descent(
+    terms: Any, H: Array, w: Array, g: Array, accuracy: float, total: float
+) -> Any:
+    """Sweep while that is cheaper than Newton steps. Return the `total` gain, and if it is enough.
+
+    Costs count operations. A coordinate that comes to rest here spares them a step of their own.
     """
-    total = 0.0
-    while True:
-        gain = 0.0
-        for j in range(len(w)):
-            step = 1.0 / H[j, j]
-            value = shrink(terms, j, w[j] - step * g[j], step)
-            if value != w[j]:
-                gain += 0.5 * H[j, j] * (value - w[j]) ** 2
-                move(H, w, g, j, value)
-                budget -= len(w)
-        budget -= 10 * len(w)
-        total += gain
-        if not gain > tol * total or budget <= 0.0:
-            return gain, total
+    spent, previous, last = 0.0, np.inf, 0
+    for count in range(_MOST_SWEEPS):
+        gain, moved, free, rested = _sweep(terms, H, w, g)
+        total, cost, price = total + gain, (moved + 10.0) * len(w), 1e3 + free**2 * (free / 30 + 10)
+        # Where an exact minimum is cheap, only a loose accuracy goes without it.
+        may_end = accuracy > (1e-3 if price < _CHEAP else 0.0)
+        enough = max(0.03 * accuracy, 1e-4 * (price < _CHEAP)) * total
+        if not gain > enough:
+            return total, may_end
+        spent = max(spent + cost - 3.0 * rested * free**2, 0.0)
+        settled = count > 1 and not rested and free == last
+        hopeless = not may_end or gain * (gain / previous) ** (price / cost) > enough
+        if spent > 0.5 * price or (settled and hopeless):
+            break
+        previous, last = gain, free
+    return total, False
 
 
 @kernel
@@ -94,24 +118,17 @@ def active_set_steps(terms: Any, H: Array, w: Array, g: Array) -> bool:
 def minimize(terms: Any, H: Array, w: Array, g: Array, accuracy: float) -> bool:
     """Go on until about `accuracy` of the gain is left; return whether the minimum is exact.
 
-    Coordinate descent finds the free coordinates. When it has cost as much as a factorisation,
-    Newton steps on them take over.
+    Coordinate descent finds the free coordinates, and Newton steps on them take over.
     """
     overall = 0.0
     for _ in range(100):
-        size = rounding = 0.0
+        overall, enough = _coordinate_descent(terms, H, w, g, accuracy, overall)
+        if enough or not active_set_steps(terms, H, w, g):
+            break
+        rounding = 0.0
         for j in range(len(w)):
-            size += w[j] != 0.0
             rounding += 1e-28 * H[j, j] * w[j] * w[j]
-        budget = 1e3 + size**2 * (size / 30 + 10)
-        small = budget < 1e6
-        gain, total = coordinate_descent(terms, H, w, g, max(0.03 * accuracy, 1e-4 * small), budget)
-        overall += total
-        if gain <= 0.03 * accuracy * overall and (accuracy > 1e-3 or not small) and accuracy:
-            break
-        if not active_set_steps(terms, H, w, g):
-            break
-        if coordinate_descent(terms, H, w, g, 0.0, 0.0)[0] <= 1e-14 * overall + rounding:
+        if _sweep(terms, H, w, g)[0] <= 1e-14 * overall + rounding:
             return True
     return False
 

@@ -25,6 +25,8 @@ SLACK = REGISTER_BYTES // 4
 # On one core, in float64.
 SECONDS_PER_FLOP = 1 / (1.2e9 * REGISTER_BYTES)
 _CACHE_LINE = 64
+# A band is a whole number of tiles high and wide, in either precision.
+_BAND_BYTES, _BAND_LINES = 400_000, 48
 _FLAGS = ("reassoc", "contract")
 
 
@@ -98,16 +100,20 @@ def add_product(a: Array, b: Array, out: Array, strides: Any, shape: Any, lower:
     """
     m, k, n = shape
     lanes = REGISTER_BYTES // a.itemsize
-    for j in range(0, n, _MOST_REGISTERS * lanes):
-        for i in range(j if lower else 0, m, TILE_LINES):
-            width = (min(n, i + TILE_LINES) if lower else n) - j
-            starts, left = (i * strides[0], j, i * strides[3] + j), (m - i, k, width)
-            if width > 2 * lanes:
-                _add_tile(3, (a, b, out), starts, strides, left)
-            elif width > lanes:
-                _add_tile(2, (a, b, out), starts, strides, left)
-            else:
-                _add_tile(1, (a, b, out), starts, strides, left)
+    # The lines of `a` are taken in bands that stay in the second-level cache.
+    band = max(_BAND_BYTES // (max(k, 1) * a.itemsize * _BAND_LINES), 1) * _BAND_LINES
+    for top in range(0, m, band):
+        bottom = min(top + band, m)
+        for j in range(0, min(n, bottom) if lower else n, _MOST_REGISTERS * lanes):
+            for i in range(max(j, top) if lower else top, bottom, TILE_LINES):
+                width = (min(n, i + TILE_LINES) if lower else n) - j
+                starts, left = (i * strides[0], j, i * strides[3] + j), (m - i, k, width)
+                if width > 2 * lanes:
+                    _add_tile(3, (a, b, out), starts, strides, left)
+                elif width > lanes:
+                    _add_tile(2, (a, b, out), starts, strides, left)
+                else:
+                    _add_tile(1, (a, b, out), starts, strides, left)
 
 
 @register_jitable
