@@ -27,7 +27,7 @@ def move(H: Array, w: Array, g: Array, j: int, value: float) -> None:
 
 @kernel
 def _sweep(terms: Any, H: Array, w: Array, g: Array) -> Any:
-    """Move each coordinate once. Return the gain, and how many moved, are free, and came to rest."""
+    """Move each coordinate once. Return the gain, and how many moved, are free, and stopped."""
     gain, moved, free, rested = 0.0, 0, 0, 0
     for j in range(len(w)):
         step = 1.0 / H[j, j]

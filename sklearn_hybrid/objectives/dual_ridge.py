@@ -28,12 +28,10 @@ def _ratio(top: Array, bottom: Array) -> Array:
 
 
 def solve_dual(objective: LinearObjective, tol: float) -> Shortcut | None:
-    """Return the optimum of a squared loss, or None if this way does not suit it."""
-    penalty = objective.penalty
-    l2 = float(penalty.l2[0])
-    if tol < _LEAST_TOL or not (penalty.smooth and l2 > 0.0):
-        return None
-    if (penalty.l2[: objective.n_coefs] != l2).any():
+    """For a squared loss and a smooth penalty. None says that this way does not suit them."""
+    terms = objective.penalty.l2[: objective.n_coefs]
+    l2 = float(terms[0])
+    if tol < _LEAST_TOL or l2 == 0.0 or (terms != l2).any():
         return None
     model = dual_model(objective, l2)
     return None if model is None else _iterate(objective, model, l2, tol)

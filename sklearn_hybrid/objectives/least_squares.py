@@ -18,6 +18,7 @@ from .linear import MAX_DENSE_SIZE, NOISE, LinearObjective
 from .linear_summaries import DesignObjective
 from .metrics import CholeskyMetric, Metric, RankRevealingMetric
 from .penalties import Penalty
+from .small_lasso import lasso_shortcut
 from .subproblems import DenseSubproblem
 
 # With a smaller least eigenvalue, the rounding of a plain gradient shows in the eighth digit.
@@ -94,6 +95,8 @@ class LeastSquares(SquaresObjective, LinearObjective):
     def shortcut(self, w: Array, tol: float) -> Shortcut | None:
         if self.design.n_lines <= self.design.n_rows:
             return None if self.design.is_sparse or self._grams else self._normal_shortcut(w)
+        if not self.penalty.smooth:
+            return None if self.design.is_sparse or self.width > 1 else lasso_shortcut(self, w, tol)
         # The dual starts afresh, which only its iterations on sparse rows would regret.
         if self.tiny or (self.design.is_sparse and w.any()):
             return None

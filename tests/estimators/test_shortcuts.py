@@ -85,3 +85,18 @@ def test_duplicate_entries_are_found_in_any_order(rows):
     for first in range(len(rows)):
         found = has_duplicates(Design(X, 1).storage, first, len(rows), np.zeros(6, np.int32))
         assert found == any(len(set(row)) < len(row) for row in rows[first:])
+
+
+@pytest.mark.parametrize("store", [np.array, np.asfortranarray, np.float32])
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("l1_ratio", [1.0, 0.5])
+@pytest.mark.parametrize("positive", [False, True])
+def test_a_small_wide_lasso_needs_no_loop(positive, l1_ratio, intercept, store, no_loop):
+    rng = np.random.default_rng(0)
+    X = store(rng.standard_normal((60, 700)) + rng.standard_normal((60, 1)) + 1.0)
+    X[:, 5], X[:, 6], X[:, 7] = 0.0, 3.0, X[:, 0]
+    y, weights = X[:, :4] @ [2.0, -1.0, 1.0, 3.0] + rng.standard_normal(60), np.arange(60) % 4.0
+    model = L1MAPRegressor(0.05, l1_ratio=l1_ratio, fit_intercept=intercept, positive=positive)
+    assert gap(model.fit(X, y, weights), X.astype(float), y, weights) <= 1e-7
+    assert model.n_iter_ > 1 and 0 < np.count_nonzero(model.coef_) < 100
+    assert model.set_params(warm_start=True).fit(X, y, weights).n_iter_ == 1
