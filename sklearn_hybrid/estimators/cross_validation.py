@@ -5,6 +5,7 @@ A fold is a vector of weights that is zero on its held-out rows, so X is never c
 
 import copy
 import inspect
+import threading
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, NamedTuple
 
@@ -16,6 +17,7 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils._param_validation import StrOptions
 
 from ..kernels.compiler import Array
+from ..kernels.threads import run_slices
 from ..objectives.base import Objective
 from ..objectives.design import Design
 from ..solvers.base import Result
@@ -26,11 +28,48 @@ from .linear_model import LinearModel
 
 # Numbers held at a time while scoring: of a path's parameters, and of held-out rows.
 _CHUNK_ENTRIES = 2_000_000
+# Folds with shorter iterations run side by side, which also keeps their memory small.
+_SHORT_ITERATION, _SECONDS_PER_PARAM = 4e-3, 2e-8
 
 
 class Fold(NamedTuple):
     counts: Array  # how often each row is in the training set
     test: Array
+
+
+class Runs(NamedTuple):
+    """One fold's runs that fell `short`, and a sign that another fold has failed."""
+
+    short: list[Result]
+    abandoned: threading.Event
+
+
+def for_each_fold(task: Callable[[int, Runs], None], n_folds: int, n_parts: int) -> list[Result]:
+    """Do `task` for each fold, `n_parts` side by side. Return the runs that fell short.
+
+    Folds that are left over take their turns with all threads.
+    """
+    abandoned, n_parts = threading.Event(), min(n_parts, n_folds)
+    runs, shared = [Runs([], abandoned) for _ in range(n_folds)], n_folds - n_folds % n_parts
+
+    def some(first: int, last: int) -> None:
+        try:
+            for k in range(first, last):
+                if not abandoned.is_set():
+                    task(k, runs[k])
+        except BaseException:
+            abandoned.set()
+            raise
+
+    run_slices(some, shared, n_parts)
+    some(shared, n_folds)
+    return [result for own in runs for result in own.short]
+
+
+def folds_at_once(design: Design, width: int) -> int:
+    """Where passes are short, a thread for each fold gains more than threads within a pass."""
+    seconds = design.sweep_seconds(width) + design.n_lines * width * _SECONDS_PER_PARAM
+    return design.n_threads if seconds < _SHORT_ITERATION else 1
 
 
 def as_grid(name: str, values: Any, low: float, high: float) -> Array:
@@ -97,20 +136,19 @@ class PathModel(LinearModel):
         return folds
 
     def _path(
-        self, objective: Objective, strengths: Array, w: Array, short: list[Result]
+        self, objective: Objective, strengths: Array, w: Array, runs: Runs
     ) -> Iterator[tuple[Array, Array, Array]]:
-        """Yield places in `strengths` with their parameters and iterations, some at a time.
-
-        Runs that fall short are added to `short`.
-        """
+        """Yield places in `strengths` with their parameters and iterations, some at a time."""
         order = np.argsort(-strengths, kind="stable")
         tables, n_iter, first = [], [], 0
         solver, settings = resolve_solver(self.solver), self._settings()
         for table, result in solve_path(solver, objective, strengths[order], w, settings):
+            if runs.abandoned.is_set():
+                return
             tables.append(table)
             n_iter += [1 if result is None else result.n_iter] * len(table)
             if result is not None and result.status != "converged":
-                short.append(result)
+                runs.short.append(result)
             last = first + len(n_iter)
             if last == len(order) or len(n_iter) * len(w) > _CHUNK_ENTRIES:
                 yield order[first:last], np.concatenate(tables), np.array(n_iter)

@@ -12,9 +12,17 @@ from ..kernels.compiler import Array
 from ..objectives.grams import gram
 from ..objectives.least_squares import LeastSquares
 from ..objectives.targets import standardise
-from ..solvers.base import Result, Solver
+from ..solvers.base import Solver
 from .base import FRACTION, fit_method
-from .cross_validation import Fold, PathModel, as_grid, held_out_scores
+from .cross_validation import (
+    Fold,
+    PathModel,
+    Runs,
+    as_grid,
+    folds_at_once,
+    for_each_fold,
+    held_out_scores,
+)
 from .l1_map import SparseRegressor
 from .regressor import RegressionData
 from .shared_docs import with_shared_docs
@@ -155,8 +163,9 @@ class L1MAPRegressorCV(SparseRegressor, PathModel):
         grams = _test_grams(data, folds)
 
         errors, scores = np.empty((2, *grids.shape, len(folds)))
-        short: list[Result] = []
-        for k, fold in enumerate(folds):
+
+        def fit_fold(k: int, runs: Runs) -> None:
+            fold = folds[k]
             summed = None if grams is None else reduce(np.add, grams[:k] + grams[k + 1 :])
             scorer = None
             if self.scoring is not None:
@@ -165,7 +174,7 @@ class L1MAPRegressorCV(SparseRegressor, PathModel):
                 scorer = self._scorer(rows, y, weights, fold.test)
             for r, ratio in enumerate(ratios):
                 path = self._fold_path(
-                    data._replace(gram=summed), fold, ratio, grids[r], shift, short
+                    data._replace(gram=summed), fold, ratio, grids[r], shift, runs
                 )
                 for places, coef, intercept in path:
                     errors[r, places, k] = _squared_errors(data, fold.test, coef, intercept)
@@ -175,6 +184,9 @@ class L1MAPRegressorCV(SparseRegressor, PathModel):
                         else list(map(scorer, coef + shift, intercept))
                     )
 
+        # A user's scorer is called from one thread only.
+        n_parts = folds_at_once(data.design, 1) if self.scoring is None else 1
+        short = for_each_fold(fit_fold, len(folds), n_parts)
         r, best = divmod(int(np.nanargmax(scores.mean(axis=2))), grids.shape[1])
         self.alpha_, self.l1_ratio_ = float(grids[r, best]), float(ratios[r])
         self.alphas_ = grids if len(ratios) > 1 and isinstance(self.alphas, Integral) else grids[0]
@@ -210,7 +222,7 @@ class L1MAPRegressorCV(SparseRegressor, PathModel):
         ratio: float,
         alphas: Array,
         shift: Array | float,
-        short: list[Result],
+        runs: Runs,
     ) -> Any:
         """Yield places in `alphas`, with their coefficients less `shift` and their intercepts."""
         design, d = data.design, data.design.n_features
@@ -219,7 +231,7 @@ class L1MAPRegressorCV(SparseRegressor, PathModel):
         standardised = standardise(data.targets, data.weights, design.intercept)
         penalty = self._penalty(design, 1, total * (1.0 - ratio), total * ratio, shift)
         objective: LeastSquares = data.objective(design, slice(0, 1), standardised, penalty)
-        for places, W, _ in self._path(objective, alphas, np.zeros(objective.n_params), short):
+        for places, W, _ in self._path(objective, alphas, np.zeros(objective.n_params), runs):
             intercept = W[:, d:].sum(axis=1) + standardised.center - W[:, :d] @ design.center
             yield places, W[:, :d], intercept
 

@@ -13,7 +13,15 @@ from ..objectives.logistic import score_count
 from ..solvers.base import Result, Solver
 from .base import fit_method
 from .classifier import ABSENT, ClassificationData, LinearClassifier, LogisticProblem
-from .cross_validation import Fold, PathModel, as_grid, held_out_scores
+from .cross_validation import (
+    Fold,
+    PathModel,
+    Runs,
+    as_grid,
+    folds_at_once,
+    for_each_fold,
+    held_out_scores,
+)
 from .inputs import check_weights
 from .shared_docs import with_shared_docs
 
@@ -156,10 +164,13 @@ class HybridLogisticRegressionCV(LinearClassifier, PathModel):
         require_memory(needed, "coefs_paths_", "Use fewer folds, Cs or l1_ratios.")
         paths = np.zeros((*shape, width, design.n_features + 1))
         self.scores_, self.n_iter_ = np.empty(shape), np.zeros(shape, np.int32)
-        runs: list[Result] = []
-        for k, fold in enumerate(folds):
+
+        def fit_fold(k: int, runs: Runs) -> None:
             for r, ratio in enumerate(self.l1_ratios_):
-                self._fold_path(data, fold, ratio, paths[k, r], self.n_iter_[k, r], runs)
+                self._fold_path(data, folds[k], ratio, paths[k, r], self.n_iter_[k, r], runs)
+
+        short = for_each_fold(fit_fold, len(folds), folds_at_once(design, width))
+        for k, fold in enumerate(folds):
             models = paths[k].reshape(-1, width, design.n_features + 1)
             if self.scoring is None:
                 scores = _accuracies(data, weights, fold.test, models)
@@ -173,7 +184,7 @@ class HybridLogisticRegressionCV(LinearClassifier, PathModel):
                 scores = np.array([scorer(model[:, :-1], model[:, -1]) for model in models])
             self.scores_[k] = scores.reshape(shape[1:])
         self.coefs_paths_ = paths[..., : design.n_lines]
-        self._keep_best(data, paths, runs)
+        self._keep_best(data, paths, short)
         return self
 
     def _set_grids(self) -> None:
@@ -198,7 +209,7 @@ class HybridLogisticRegressionCV(LinearClassifier, PathModel):
         ratio: float,
         out: Array,
         n_iter: Array,
-        runs: list[Result],
+        runs: Runs,
     ) -> None:
         """Fill `out` with the coefficients and the intercepts for each C, and `n_iter`."""
         data = data.reweighted(fold.counts)

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import linear_model
 from sklearn.base import clone
+from sklearn.datasets import make_classification
 from sklearn.feature_selection import SelectFromModel
 from sklearn.model_selection import (
     GridSearchCV,
@@ -23,6 +24,7 @@ from sklearn_hybrid import (
     L1MAPRegressor,
     L1MAPRegressorCV,
 )
+from sklearn_hybrid.estimators.cross_validation import for_each_fold
 from tests.estimators.problems import draw, each_solver, each_storage, patchy
 from tests.estimators.versions import SINCE_1_10
 
@@ -199,3 +201,28 @@ def test_logistic_alphas_are_the_inverses_of_Cs():
     assert averaged.alpha_ == pytest.approx(best.mean())
     with pytest.raises(ValueError, match="either Cs or alphas"):
         by_Cs.set_params(alphas=3).fit(X, y)
+
+
+@pytest.mark.parametrize("n_jobs", [2, 3, 8])
+def test_folds_side_by_side_give_the_paths_of_one_thread(n_jobs):
+    X, y = make_classification(300, 10, random_state=0)
+    for model, name in (
+        (HybridLogisticRegressionCV, "coefs_paths_"),
+        (L1MAPRegressorCV, "mse_path_"),
+    ):
+        one, many = (getattr(model(n_jobs=k).fit(X, y), name) for k in (1, n_jobs))
+        assert_allclose(many, one, rtol=1e-9, atol=1e-12)
+
+
+def test_a_failing_fold_ends_the_others():
+    started = []
+
+    def task(k, runs):
+        started.append(k)
+        if k == 0:
+            raise KeyboardInterrupt
+        assert runs.abandoned.wait(60)
+
+    with pytest.raises(KeyboardInterrupt):
+        for_each_fold(task, 7, 2)
+    assert set(started) <= {0, 3}
