@@ -135,6 +135,11 @@ class Objective(ABC):
         """Return a faster way than a solver's along a path of the penalty: see `LassoPath`."""
         return None
 
+    @property
+    def has_no_minimum(self) -> bool:
+        """Whether the objective is known to fall for ever, so that no parameters are final."""
+        return False
+
     def share(self, batch: Batch) -> float:
         """Return the fraction of the whole sum that `batch` stands for."""
         return 1.0 if batch is None else len(batch) / self.n_examples

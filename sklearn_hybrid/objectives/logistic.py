@@ -53,10 +53,14 @@ class ClassObjective(DesignObjective):
     def separates(self, w: Array) -> bool:
         """Tell whether `w` puts every row on its own class's side."""
 
+    @property
+    def has_no_minimum(self) -> bool:
+        return self._separable_under is self.penalty
+
     def is_separated(self, w: Array, value: float) -> bool:
         """Tell whether the part of `w`, or of an earlier point, that may grow at no cost does."""
         penalty = self.penalty
-        if self._separable_under is penalty:
+        if self.has_no_minimum:
             return True
         if value > 0.5 * self.null_value or self.is_penalised or self.needs_certificate():
             return False
@@ -64,7 +68,7 @@ class ClassObjective(DesignObjective):
         free = (penalty.l2 + l1 == 0.0) & np.isinf(np.where(w > 0.0, upper, lower))
         if free[: self.n_coefs].any() and self.separates(w if free.all() else w * free):
             self._separable_under = penalty
-        return self._separable_under is penalty
+        return self.has_no_minimum
 
     def giant_rows(self, design: Design, w: Array, evaluated: bool) -> Array:
         """Return rows of the original `design` that may hide the optimum from `w`.

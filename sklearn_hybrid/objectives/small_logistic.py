@@ -52,10 +52,10 @@ def newton_shortcut(
     objective: LinearObjective, w: Array, tol: float, least_value: float
 ) -> Shortcut | None:
     """Give up if the objective falls under `least_value`."""
-    design, width, penalty = _small_design(objective), objective.width, objective.penalty
-    if design is None or not _is_regular(objective):
+    design = _small_design(objective) if _is_regular(objective) else None
+    if design is None:
         return None
-    d = design.n_features
+    d, width, penalty = design.n_features, objective.width, objective.penalty
     block = work_block(design.n_rows, d + 1, np.float64)
     places, table = (
         np.arange(len(w)).reshape(-1, width).T.copy(),

@@ -51,9 +51,9 @@ def descend(
             step = auditor.audit(point)
         new, length = point, 0.0
         done = done or stopping.is_solved_by(step)
-        # An objective without a minimum reports a gap of zero where the descent is to end.
-        endless = stopping.gap == 0.0 and not problem.objective.quadratic
-        finished = done and (endless or polish.is_last(point, step, direction))
+        finished = done and (
+            problem.objective.has_no_minimum or polish.is_last(point, step, direction)
+        )
         if finished and not polish.is_worth_taking(step):
             if n_iter:
                 break
