@@ -173,6 +173,13 @@ def solve_scaled(R: Array, scale: Array, g: Array, column: int, out: Array) -> N
         out[a * width + column] = x[a] * scale[a]
 
 
+@kernel
+def solve_each(R: Array, scales: Array, g: Array, first: int, last: int, out: Array) -> None:
+    """`solve_scaled` for the columns `first` to `last`, each with its own factor."""
+    for k in range(first, last):
+        solve_scaled(R[k], scales[k], g, k, out)
+
+
 @helper
 def _substitute(R: Array, X: Array, minus: Array, a: int, others: Any, transposed: bool) -> None:
     width = X.shape[1]
@@ -214,6 +221,17 @@ def solve_table(R: Array, X: Array) -> None:
         )
         for a in range(last - 1, first - 1, -1):
             _substitute(R, X, minus, a, range(a + 1, last), False)
+
+
+def solve_shared(R: Array, scale: Array, g: Array) -> Array:
+    """Return `solve_scaled` for all columns of the flat table `g`."""
+    if len(g) == len(scale):
+        out = np.empty(len(g))
+        solve_scaled(R, scale, g, 0, out)
+        return out
+    scaled = g.reshape(len(scale), -1) * scale[:, None]
+    solve_table(R, scaled)
+    return (scaled * scale[:, None]).ravel()
 
 
 @helper

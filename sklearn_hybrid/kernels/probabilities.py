@@ -9,6 +9,7 @@ from .elementary import exp
 from .lanes import LANES, largest, maximum, total, zeros
 from .partial import load_part, store_part
 from .rows import index, row_at
+from .tiles import line_length
 
 # Entries that stay in the first-level cache through the steps of a softmax.
 _BLOCK_ENTRIES = 2048
@@ -99,19 +100,21 @@ def class_probabilities(
     """Fill `out`, a line for each class, at these positions. Return ``Σ weight · p (1 - p)``."""
     width = len(out)
     curvatures, weights = np.zeros(width), np.empty(_TILE_ROWS)
+    tile = np.empty((width, line_length(_TILE_ROWS)))
     for start in range(first, last, _TILE_ROWS):
         count = min(_TILE_ROWS, last - start)
         for t in range(count):
-            i, position = row_at(rows, start + t), index(start + t)
+            i = row_at(rows, start + t)
             for k in range(width):
-                out[k, position] = (1.0 - LEAST_PROBABILITY) * residuals[index(i * width + k)]
-            out[index(loss.labels[i]), position] += 1.0
+                tile[k, t] = (1.0 - LEAST_PROBABILITY) * residuals[index(i * width + k)]
+            tile[index(loss.labels[i]), t] += 1.0
             weights[t] = loss.weights[i]
         for k in range(width):
+            for t in range(count):
+                out[k, index(start + t)] = tile[k, t]
             total = 0.0
             for t in range(count):
-                p = out[k, index(start + t)]
-                total += weights[t] * p * (1.0 - p)
+                total += weights[t] * tile[k, t] * (1.0 - tile[k, t])
             curvatures[k] += total
     return curvatures
 

@@ -112,9 +112,10 @@ def split_slopes(terms: Any, w: Array, g: Array, scaling: Array, chosen: Array) 
     inside = outside = 0.0
     place = 0
     for j in range(len(w)):
-        is_chosen = place < len(chosen) and chosen[place] == j
-        place += is_chosen
         if not _rests(terms, j, w[j], g[j]):
+            while place < len(chosen) and chosen[place] < j:
+                place += 1
+            is_chosen = place < len(chosen) and chosen[place] == j
             slope = steepest_slope(terms, j, w[j], g[j])
             inside += slope * slope / scaling[j] if is_chosen else 0.0
             outside += 0.0 if is_chosen else slope * slope / scaling[j]

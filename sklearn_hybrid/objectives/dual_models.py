@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 
 import numpy as np
+from scipy.linalg import blas
 
 from ..kernels.compiler import Array
 from .design import ALL_ROWS, Design
@@ -13,6 +14,8 @@ from .metrics import CholeskyMetric
 
 # Rounding to float32 may distort the rows' inner products by this share, in any direction.
 _DISTORTION = 0.3
+# A column is heavy if it outweighs, by this factor, what the lighter ones give a row.
+_HEAVY = 2.0
 # The most columns that are solved for exactly.
 _MOST_HEAVY = 512
 # What their Gram matrix and its factor may cost.
@@ -49,8 +52,7 @@ class WholeMatrix(DualModel):
         if design.intercept:
             # Centring leaves the constant direction, which no step takes, without curvature.
             lift = roots * math.sqrt(K.trace() / len(K) / weights.sum())
-            for first in range(0, len(K), 16):
-                K[first : first + 16, first:] += lift[first : first + 16, None] * lift[first:]
+            blas.dger(1.0, lift, lift, a=K.T, overwrite_a=True)
         K.ravel()[:: len(K) + 1] += l2
         self.metric = CholeskyMetric(K, NOISE[True])
         self._ones = self.metric.solve(roots)[:, None] if design.intercept else None
@@ -64,29 +66,40 @@ class WholeMatrix(DualModel):
         return np.divide(z, roots, out=z, where=roots > 0.0), z[:0], energy
 
 
-class HeavyColumns(DualModel):
-    """A few columns of a sparse design exactly, and the diagonal of the others' products.
-
-    By Woodbury's identity, its inverse is the residual of a ridge regression on those columns.
-    """
+class RowNorms(DualModel):
+    """The diagonal of the matrix of a sparse design, without the part of the `columns`."""
 
     def __init__(self, design: Design, weights: Array, l2: float, columns: Array) -> None:
-        self.columns = columns
         light = np.ones(design.n_lines)
         light[columns] = light[design.n_features :] = 0.0
         self.diagonal = (weights * design.row_norms(light) + l2)[:, None]
-        self.weights, self.h = weights, weights / self.diagonal[:, 0]
+        self.columns, self.h = columns, weights / self.diagonal[:, 0]
+        self._shares = self.h * (design.intercept / self.h.sum())
+
+    def _regress(self, defect: Array) -> tuple[Array, Array]:
+        """Return the residuals and coefficients of a ridge regression on the `columns`."""
+        return defect - self._shares @ defect, defect[:0]
+
+    def solve(self, defect: Array) -> tuple[Array, Array, Array]:
+        rest, coef = self._regress(defect)
+        return rest / self.diagonal, coef, self.h @ (rest * rest) + (coef * coef).sum(axis=0)
+
+
+class HeavyColumns(RowNorms):
+    """Adds the whole part of the `columns`, which Woodbury's identity turns into a regression."""
+
+    def __init__(self, design: Design, weights: Array, l2: float, columns: Array) -> None:
+        super().__init__(design, weights, l2, columns)
         self.design = design.select(columns).for_training(self.h, design.intercept)
         G = gram(self.design, self.h, None, None, False)
         G[np.diag_indices(len(columns))] += 1.0
         self.metric = CholeskyMetric(G, NOISE[False])
         self.error = self.metric.error
 
-    def solve(self, defect: Array) -> tuple[Array, Array, Array]:
+    def _regress(self, defect: Array) -> tuple[Array, Array]:
         pull = self.design.transposed(defect, self.h)
         table = self.metric.solve(pull.ravel()).reshape(pull.shape)
-        rest, coef = defect - self.design.times(table), table[: len(self.columns)]
-        return rest / self.diagonal, coef, self.h @ (rest * rest) + (coef * coef).sum(axis=0)
+        return defect - self.design.times(table), table[: len(self.columns)]
 
 
 def _heavy_columns(objective: LinearObjective, l2: float) -> Array | None:
@@ -100,9 +113,8 @@ def _heavy_columns(objective: LinearObjective, l2: float) -> Array | None:
     top = ranked[-n:][np.argsort(-squares[ranked[-n:]])]
     # The lightest columns together act like a multiple of the identity.
     floor = l2 + squares[ranked[:-n]].sum() / n
-    # A column matters if it outweighs what the lighter ones give a row.
-    matters = squares[top] > floor + np.cumsum(squares[top[::-1]])[::-1] / n
-    size = min(max(int(np.count_nonzero(matters)), 1), _MOST_HEAVY)
+    matters = squares[top] > _HEAVY * (floor + np.cumsum(squares[top[::-1]])[::-1] / n)
+    size = min(int(np.count_nonzero(matters)), _MOST_HEAVY)
     budget = _HEAVY_PASSES * objective.pass_seconds
     while size > 1 and gram_seconds(design, n, top[:size], False) + factor_seconds(size) > budget:
         size = size * 3 // 4
@@ -114,8 +126,10 @@ def dual_model(objective: LinearObjective, l2: float) -> DualModel | None:
     design, weights = objective.design, objective.weights
     if design.is_sparse:
         columns = _heavy_columns(objective, l2)
-        heavy = None if columns is None else HeavyColumns(design, weights, l2, columns)
-        return heavy if heavy and heavy.metric.faithful else None
+        if columns is None or not len(columns):
+            return None if columns is None else RowNorms(design, weights, l2, columns)
+        heavy = HeavyColumns(design, weights, l2, columns)
+        return heavy if heavy.metric.faithful else None
     if design.n_rows > MAX_DENSE_SIZE:
         return None
     whole = WholeMatrix(design, weights, l2)

@@ -87,8 +87,10 @@ class CholeskyMetric(Metric):
     needed to factor it, and it is faithful only if its least eigenvalue stands above the noise.
     """
 
-    def __init__(self, H: Array, noise: float) -> None:
-        self.factor, self.scale, jitter = np.empty(H.shape), np.empty(len(H)), 0.0
+    def __init__(self, H: Array, noise: float, room: tuple[Array, Array] | None = None) -> None:
+        """`room` takes the factor and the scale."""
+        self.factor, self.scale = (np.empty(H.shape), np.empty(len(H))) if room is None else room
+        jitter = 0.0
         while True:
             self.least = cholesky.factor_on_threads(H, jitter, self.factor, self.scale)
             if self.least > noise or jitter > len(H):
@@ -98,14 +100,7 @@ class CholeskyMetric(Metric):
         self.error = noise / max(self.least, noise)
 
     def solve(self, g: Array) -> Array:
-        if len(g) == len(self.scale):
-            out = np.empty(len(g))
-            cholesky.solve_scaled(self.factor, self.scale, g, 0, out)
-            return out
-        scale = self.scale[:, None]
-        scaled = g.reshape(len(scale), -1) * scale
-        cholesky.solve_table(self.factor, scaled)
-        return (scaled * scale).ravel()
+        return cholesky.solve_shared(self.factor, self.scale, g)
 
     def root(self) -> Array:
         """Return R with ``RᵀR = H`` and as many rows as its rank."""

@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from ..kernels.cholesky import solve_scaled
+from ..kernels.cholesky import solve_each, solve_shared
 from ..kernels.compiler import Array
 from ..kernels.gram import add_class_pair
 from ..kernels.losses import SoftmaxForm
@@ -28,27 +28,32 @@ from .metrics import CholeskyMetric, Metric
 _BLOCK_SAMPLE = 0.4
 
 
+def class_shares(curvatures: Array) -> Array:
+    """Return each class's share of the summed `curvatures`; none is negligible."""
+    return np.maximum(curvatures / (curvatures.sum() or 1.0), 1e-6)
+
+
 class _ClassBlocks(Metric):
     """A block for each class, or one that they share in proportion to `shares`."""
 
-    def __init__(self, blocks: list[CholeskyMetric], shares: Array, n_threads: int) -> None:
-        self.blocks, width = blocks, len(shares)
+    def __init__(self, factors: Array, scales: Array, shares: Array, n_threads: int) -> None:
+        """The first two stack what a `CholeskyMetric` of each block holds."""
+        self.factors, self.scales, width = factors, scales, len(shares)
         self.mixing = (np.eye(width) - 1.0 / width) / np.sqrt(shares)
-        self.n_parts = part_count(n_threads, 3e-10 * len(blocks) * blocks[0].factor.size)
+        self.n_parts = part_count(n_threads, 3e-10 * factors.size)
 
     def solve(self, g: Array) -> Array:
         width = len(self.mixing)
         g = (g.reshape(-1, width) @ self.mixing).ravel()
-        if len(self.blocks) == 1:
-            out = self.blocks[0].solve(g)
+        if len(self.factors) == 1:
+            out = solve_shared(self.factors[0], self.scales[0], g)
         else:
             out = np.empty(len(g))
-
-            def task(first: int, last: int) -> None:
-                for k in range(first, last):
-                    solve_scaled(self.blocks[k].factor, self.blocks[k].scale, g, k, out)
-
-            run_slices(task, width, self.n_parts)
+            run_slices(
+                lambda a, b: solve_each(self.factors, self.scales, g, a, b, out),
+                width,
+                self.n_parts,
+            )
         return (out.reshape(-1, width) @ self.mixing.T).ravel()
 
 
@@ -88,8 +93,7 @@ class MultinomialObjective(LogisticObjective):
         return self._classes(w, None)[1]
 
     def _class_shares(self, w: Array, batch: Batch) -> Array:
-        classes = self._classes(w, batch)[1]
-        return np.maximum(classes / (classes.sum() or 1.0), 1e-6)
+        return class_shares(self._classes(w, batch)[1])
 
     def _by_class(self, diagonal: Array, w: Array, batch: Batch) -> Array:
         return self.positive(np.outer(diagonal, self._class_shares(w, batch)).ravel())
@@ -158,23 +162,29 @@ class MultinomialObjective(LogisticObjective):
         n_blocks = 1 if shared else width
         draws = self._block_draws(batch, n_blocks)
 
-        def block(k: int) -> CholeskyMetric:
-            if shared:
-                h = self.row_curvature(w, batch)[slice(None) if batch is None else batch] / width
-            else:
-                h = weights * P[k] * (1.0 - P[k])
-            G = self.weighted_gram(h, batch, None, False, draws)
-            self.positive(G.ravel()[:: size + 1], width)
-            return CholeskyMetric(G, NOISE[True])
+        factors, scales = np.empty((n_blocks, size, size)), np.empty((n_blocks, size))
 
-        # The first block uses all threads, and fills the caches that the others share.
-        blocks, rest = [block(0)], n_blocks - 1
+        def build(first: int, last: int) -> None:
+            for k in range(first, last):
+                if shared:
+                    h = (
+                        self.row_curvature(w, batch)[slice(None) if batch is None else batch]
+                        / width
+                    )
+                else:
+                    h = weights * P[k] * (1.0 - P[k])
+                G = self.weighted_gram(h, batch, None, False, draws)
+                self.positive(G.ravel()[:: size + 1], width)
+                CholeskyMetric(G, NOISE[True], (factors[k], scales[k]))
+
+        # The last block uses all threads, and fills the caches that the others share.
+        rest = n_blocks - 1
+        build(rest, n_blocks)
         seconds = rest * (self.gram_seconds(draws, None, False) + factor_seconds(size))
         n_parts = part_count(self.n_threads, seconds) if rest >= 2 * self.n_threads else 1
-        for part in run_slices(lambda a, b: [block(k + 1) for k in range(a, b)], rest, n_parts):
-            blocks += part
+        run_slices(build, rest, n_parts)
         shares = self._class_shares(w, batch) * width if shared else np.ones(width)
-        return _ClassBlocks(blocks, shares, self.n_threads)
+        return _ClassBlocks(factors, scales, shares, self.n_threads)
 
     def dense_metric(self, w: Array, batch: Batch, exact: bool) -> Metric:
         H, noise = self.hessian(w, batch, None, exact)

@@ -14,7 +14,7 @@ from .linear import (
 )
 from .logistic import ClassObjective, null_model
 from .metrics import CholeskyMetric, Metric
-from .multinomial import CentredDiagonal
+from .multinomial import CentredDiagonal, class_shares
 from .partitioned_design import PartitionedDesign
 from .partitioned_linear import RIDER_COST, HessianSummary, PartitionedLinear, diagonal_summary
 from .penalties import Penalty
@@ -92,8 +92,7 @@ class PartitionedLogistic(ClassObjective, PartitionedLinear):
         return self.summary(_intercept_curvature, w, None)
 
     def _class_shares(self, w: Array, batch: Batch) -> Array:
-        classes = self.summary(_intercept_curvature, w, batch)
-        return np.maximum(classes / (classes.sum() or 1.0), 1e-6)
+        return class_shares(self.summary(_intercept_curvature, w, batch))
 
     def diagonal_metric(self, w: Array, batch: Batch) -> Metric:
         if self.width == 1:
