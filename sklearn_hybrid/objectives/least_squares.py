@@ -25,6 +25,8 @@ from .subproblems import DenseSubproblem
 _COMPENSATE_BELOW = 1e-7
 # A sampled Hessian needs about this many more passes than the whole one, for eight digits.
 _SAMPLING_PASSES = 10.0
+# The share of the error that a step with a sampled Hessian may leave.
+_SAMPLING_ERROR = 0.5
 # A move to the shortest solution is long if it changes the largest term by this factor.
 _LONG_MOVE = 10.0
 # The normal equations spare about this many passes, beside a Gram matrix in float32.
@@ -45,11 +47,18 @@ class SquaresObjective(DesignObjective):
         return self.penalty.smooth and not self.is_penalised
 
     def dense_metric(self, w: Array, batch: Batch, exact: bool) -> Metric:
-        return (
-            self.exact_metric()
-            if exact and batch is None
-            else super().dense_metric(w, batch, exact)
-        )
+        if exact and batch is None:
+            return self.exact_metric()
+        sampled = not exact and self.may_sample(batch)
+        metric = super().dense_metric(w, batch, exact)
+        if sampled:
+            # Its step ends nothing. Only dense fits go on for the sake of their coefficients.
+            metric.error = 1.0 if self.design.is_sparse else max(metric.error, _SAMPLING_ERROR)
+        return metric
+
+    def may_sample(self, batch: Batch) -> bool:
+        """Tell whether the next inexact Hessian may leave out rows of `batch`."""
+        return True
 
     def exact_metric(self) -> CholeskyMetric | RankRevealingMetric:
         if self._exact is None:
@@ -164,12 +173,17 @@ class LeastSquares(SquaresObjective, LinearObjective):
                 return super().line_hessian(w, batch, lines, exact)
             H, noise = self._grams[True in self._grams]
             return H[np.ix_(lines, lines)], noise
-        if batch is not None:
+        if batch is not None or (not exact and self.may_sample(None)):
             return super().line_hessian(w, batch, None, exact)
         if not self._has_gram(exact):
             self._grams[exact] = super().line_hessian(w, None, None, exact)
         H, noise = self._grams[True in self._grams]
         return H.copy(), noise
+
+    def may_sample(self, batch: Batch) -> bool:
+        if batch is None and self._has_gram(False):
+            return False
+        return self.sample_size(None, batch) < self.n_examples * self.share(batch)
 
     def _has_gram(self, exact: bool) -> bool:
         return True in self._grams or exact in self._grams

@@ -27,11 +27,7 @@ BEYOND = {7611}
 ENDLESS = {2050}
 
 
-@pytest.mark.parametrize(
-    "seed", sorted(HARD.union(CONSTANT_TARGET, range(CASES)) - BEYOND - ENDLESS)
-)
-def test_the_default_fit_is_optimal(seed):
-    model, X, y, weights = generate(seed, every_storage=CASES > 1000)
+def assert_optimal(model, X, y, weights):
     with warnings.catch_warnings(record=True) as caught:
         warnings.filterwarnings("always", "The classes are perfectly separable")
         model.fit(X, y, weights)
@@ -43,6 +39,13 @@ def test_the_default_fit_is_optimal(seed):
         assert reference.gap(model) <= 1e-6
     else:
         assert reference.value(reference.parameters(model)) <= 1e-20 * (y @ y)
+
+
+@pytest.mark.parametrize(
+    "seed", sorted(HARD.union(CONSTANT_TARGET, range(CASES)) - BEYOND - ENDLESS)
+)
+def test_the_default_fit_is_optimal(seed):
+    assert_optimal(*generate(seed, every_storage=CASES > 1000))
 
 
 @pytest.mark.parametrize("seed", sorted(BEYOND))

@@ -1,0 +1,59 @@
+"""The cost model chooses a fit's route, and never its result.
+
+Routes that only large data takes, such as sampled Hessians, are reached on small problems by
+scaling each price at random. SKLEARN_HYBRID_CASES sets the count.
+"""
+
+import warnings
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.linear_model import Ridge
+
+from sklearn_hybrid import HybridLinearRegression
+from sklearn_hybrid.kernels import threads
+from sklearn_hybrid.objectives import linear
+from sklearn_hybrid.objectives.design import Design
+from sklearn_hybrid.objectives.least_squares import LeastSquares
+from tests.estimators.generated import generate
+from tests.estimators.reference import gap
+from tests.estimators.test_generated import CASES, assert_optimal
+
+# These seeds do not overlap those of the test with true prices.
+FIRST = 100_000
+
+pytestmark = pytest.mark.usefixtures("each_route")
+
+
+def scale_method(monkeypatch, owner, name, factor):
+    method = getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *arguments: factor * method(*arguments))
+
+
+@pytest.mark.parametrize("seed", range(FIRST, FIRST + CASES))
+def test_any_prices_lead_to_the_optimum(seed, monkeypatch):
+    sweep, gram, factor, part = 10.0 ** np.random.default_rng(-seed % 2**32).uniform(-1, 2.5, 4)
+    scale_method(monkeypatch, Design, "sweep_seconds", sweep)
+    scale_method(monkeypatch, linear.LinearObjective, "gram_seconds", gram)
+    monkeypatch.setattr(
+        linear, "_LAPACK_SECONDS_PER_FLOP", factor * linear._LAPACK_SECONDS_PER_FLOP
+    )
+    monkeypatch.setattr(linear, "FEW_ENTRIES", 0)
+    monkeypatch.setattr(threads, "_SECONDS_PER_PART", threads._SECONDS_PER_PART / part)
+    assert_optimal(*generate(seed, every_storage=CASES > 1000))
+
+
+@pytest.mark.parametrize("store", [np.array, sparse.csr_array])
+def test_a_sampled_hessian_is_not_taken_for_the_whole(store, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((10_000, 50))
+    y = X @ rng.standard_normal(50) + rng.standard_normal(len(X))
+    monkeypatch.setattr(linear.LinearObjective, "sample_size", lambda *arguments: 1000)
+    monkeypatch.setattr(LeastSquares, "shortcut", lambda *arguments: None)
+    monkeypatch.setattr(LeastSquares, "hessian_cost", lambda self, s, b, exact: 1 + 99 * exact)
+    model = HybridLinearRegression(1.0).fit(store(X), y)
+    assert gap(model, X, y) <= 1e-6 and model.n_iter_ > 3
+    if store is np.array:
+        expected = Ridge(1.0, solver="svd").fit(X, y).coef_
+        assert np.abs(model.coef_ - expected).max() <= 1e-8 * np.abs(expected).max()
