@@ -47,7 +47,7 @@ class WorkingSet(Auditor):
         self._cost = 0.0
         self._sloped: Point | None = None
         self._known_slopes = (0.0, 0.0)
-        self._fell_back = self._renew = self._dear = False
+        self._fell_back = self._renew = self._dear = self._stuck = False
 
     def _rank(self, point: Point) -> tuple[Array, int, int]:
         if self._scaling is None:
@@ -136,7 +136,8 @@ class WorkingSet(Auditor):
             self._fell_back = True
         elif self._is_due(point):
             chosen, cost = self._choose(point, self.exact, all_violators=False)
-            self._fell_back = cost > max(_DEAR, self.problem.work * (0.5 if self._fell_back else 1))
+            budget = max(_DEAR, self.problem.work * (0.5 if self._fell_back else 1))
+            self._fell_back = math.isinf(cost) if self._stuck else cost > budget
             if not self._fell_back:
                 self._build(point, chosen, cost)
         return self.fallback.propose(point) if self._fell_back else self._solve(point)
@@ -179,7 +180,11 @@ class WorkingSet(Auditor):
 
     def recover(self) -> bool:
         if self._fell_back:
-            return self.fallback.recover()
+            if self.fallback.recover():
+                return True
+            # Where the fallback is stuck, a Hessian is worth any price.
+            untried, self._stuck = not self._stuck, True
+            return untried
         spent = self.exact and len(self.pace.decreases) <= 1
         self.exact = self._renew = True
         return not spent
