@@ -10,7 +10,7 @@ import numpy as np
 
 from .compiler import Array, helper, kernel
 from .products import add_sparse_row, sparse_dot
-from .rows import SparseRows, index, pick_entries, row_span
+from .rows import SparseRows, entry, index, pick_entries, row_span
 from .separable import is_smooth_at, shrink, smooth_piece
 
 
@@ -19,6 +19,7 @@ class SparseColumns(NamedTuple):
     means: Array
     l2: Array
     diagonal: Array
+    sizes: Array  # of each column's stored entries of X
     order: Array  # of a sweep
 
 
@@ -37,13 +38,18 @@ def copy_columns(
 
 
 @kernel
-def measure_columns(V: Any, unit: Array, first: int, last: int) -> None:
-    """Fill the `means`, which are the products with `unit`, and the `diagonal`."""
+def measure_columns(V: Any, roots: Array, scale: float, first: int, last: int) -> None:
+    """Fill the `diagonal`, the `sizes`, and the `means`: the products with ``scale · √h``."""
     for j in range(first, last):
-        squares = 0.0
+        squares = products = weight = 0.0
         for position in range(*row_span(V.lines, j)):
-            squares += np.float64(V.lines.values[position]) ** 2
-        V.means[j] = sparse_dot(V.lines, j, unit)
+            i, v = entry(V.lines, j, position)
+            squares, products, weight = (
+                squares + v * v,
+                products + v * roots[i],
+                weight + roots[i] ** 2,
+            )
+        V.means[j], V.sizes[j] = scale * products, math.sqrt(squares / (weight + 1e-300))
         diagonal = max(squares - V.means[j] ** 2, 1e-12 * squares) + V.l2[j]
         V.diagonal[j] = 1.0 if diagonal < 1e-290 else diagonal
 

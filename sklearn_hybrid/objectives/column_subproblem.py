@@ -15,6 +15,8 @@ SECONDS_PER_ENTRY = 1.2e-9
 # Sweeps between extrapolations. Only the first of them visits the coordinates that rest on a kink.
 _ROUND = 5
 _MAX_ROUNDS = 20
+# How far a step may move the scores of a column's rows: this much, and this share of its part.
+_REACH, _REACH_SHARE = 1.3, 0.1
 
 
 class ColumnSubproblem(Subproblem):
@@ -23,8 +25,11 @@ class ColumnSubproblem(Subproblem):
     If the intercept is among them it is eliminated, which centres every column exactly.
     """
 
-    def __init__(self, design: Design, h: Array, lines: Array, l2: Array, unit: float) -> None:
-        """`unit` is the seconds of one thread that count as a pass."""
+    def __init__(
+        self, design: Design, h: Array, lines: Array, l2: Array, unit: float, saturates: bool
+    ) -> None:
+        """`unit` is the seconds of one thread that count as a pass. See `Objective.saturates`."""
+        self._saturates = saturates
         self._copy(design, h, lines, l2, np.float32)
         if not np.isfinite(self.V.diagonal).all():
             self._copy(design, h, lines, l2, np.float64)
@@ -41,8 +46,8 @@ class ColumnSubproblem(Subproblem):
         copied = SparseRows(
             np.empty(starts[-1], dtype), np.empty(starts[-1], np.uint32), starts, None
         )
-        means, diagonal = np.empty((2, self.size))
-        self.V = V = columns.SparseColumns(copied, means, l2[: self.size], diagonal, order)
+        means, diagonal, sizes = np.empty((3, self.size))
+        self.V = V = columns.SparseColumns(copied, means, l2[: self.size], diagonal, sizes, order)
         places, n, n_parts = design.places(chosen), design.n_rows, len(counts)
 
         def copy(k: int) -> None:
@@ -51,9 +56,9 @@ class ColumnSubproblem(Subproblem):
 
         run_parts(copy, n_parts)
         self._total = max(float(h.sum()), 1e-300) if len(lines) > self.size else np.inf
-        ones = np.sqrt(h / self._total)
+        roots, scale = np.sqrt(h), self._total**-0.5
         n_parts = part_count(design.n_threads, starts[-1] * SECONDS_PER_ENTRY)
-        run_slices(lambda a, b: columns.measure_columns(V, ones, a, b), self.size, n_parts)
+        run_slices(lambda a, b: columns.measure_columns(V, roots, scale, a, b), self.size, n_parts)
         # How far the intercept falls when a coefficient rises by one.
         shift = np.zeros(design.n_features)
         shift[design.shifted] = design.shift
@@ -63,6 +68,8 @@ class ColumnSubproblem(Subproblem):
         V, size = self.V, self.size
         bias_slope = g[size:].sum()
         origin, g = start[:size], g[:size] - self._coupling * bias_slope
+        if self._saturates and origin.any():
+            terms = _trusted(terms, origin, V.sizes)
 
         def change(w: Array, u: Array) -> float:
             smooth = (g + 0.5 * V.l2 * (w - origin)) @ (w - origin) + 0.5 * (u @ u) - u[-1] ** 2
@@ -86,6 +93,17 @@ class ColumnSubproblem(Subproblem):
         bias = start[size:] - bias_slope / self._total - self._coupling @ (w - origin)
         decrease = 0.5 * bias_slope**2 / self._total - change(w, u)
         return Minimum(np.append(w, bias), decrease, False, (count + 1) * self._sweep_cost)
+
+
+def _trusted(terms: Separable, w: Array, sizes: Array) -> Separable:
+    """Narrow the bounds to where a saturating loss is near its quadratic model.
+
+    A rare feature's rows may have almost no curvature. Its step is then far too long, and a line
+    search would have to shorten all the others with it.
+    """
+    room = _REACH / (sizes + 1e-300) + _REACH_SHARE * np.abs(w)
+    lower, upper = terms.lower[: len(w)], terms.upper[: len(w)]
+    return Separable(terms.l1, np.maximum(lower, w - room), np.minimum(upper, w + room))
 
 
 def _limit(visited: Array, diagonal: Array) -> Array:

@@ -265,7 +265,9 @@ class LinearObjective(DesignObjective):
         if math.isinf(cost) or cost >= self.hessian_cost(subset, batch, exact):
             return super().subproblem(w, batch, subset, exact)
         h, unit = self.row_curvature(w, None), self.pass_seconds / self.n_threads
-        return ColumnSubproblem(self.design, h, subset, self.penalty.l2[subset], unit)
+        return ColumnSubproblem(
+            self.design, h, subset, self.penalty.l2[subset], unit, self.saturates
+        )
 
     def curvature_models(self, batch: Batch) -> list[CurvatureModel]:
         diagonal, rough, exact = super().curvature_models(batch)
