@@ -37,7 +37,9 @@ def _gather_rows(
             for j in range(0, d, LANES):
                 prefetch(X.values, ahead + j)
                 factors = load_part(zeros(LANES), scale, j, d - j) * root
-                store_part(centred_part(X, i, j, d - j) * factors, out, k * line + j, LANES)
+                store_part(
+                    centred_part(zeros(LANES), X, i, j, d - j) * factors, out, k * line + j, LANES
+                )
         else:
             for c in range(m):
                 column = index(columns[c])
@@ -103,7 +105,8 @@ def row_gram(
 ) -> None:
     """Inner products of the dense rows times `roots`, over the columns `first` to `last`.
 
-    The columns are copied into `block`, as in `dense_gram`, `height` rows at a time.
+    The columns are copied into `block`, as in `dense_gram`, `height` rows at a time: a few if
+    X is C-ordered, else all.
     """
     n, size = len(roots), (len(block) - SLACK) // line
     for start in range(first, last, size):
@@ -111,6 +114,8 @@ def row_gram(
         for top in range(0, n, height):
             for k in range(count):
                 for i in range(index(top), index(min(top + height, n))):
+                    if height < n:
+                        prefetch(X.values, i * index(len(X.center)) + index(start + k + 32))
                     x = centred_entry(X, i, index(start + k))[1]
                     block[index(k * line) + i] = x * roots[i]
         add_product(block, block, out, (1, line, line, n), (n, count, n), True)

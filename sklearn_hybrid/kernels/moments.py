@@ -38,7 +38,7 @@ def _moments_by_row(X: Any, start: int, stop: int, h: Array, out: Array) -> None
             sums = squares = zeros(LANES)
             for i in range(first, min(first + _TILE_ROWS, stop)):
                 prefetch(X.values, (first + _TILE_ROWS) * d + j * _TILE_ROWS + (i - first) * LANES)
-                x = centred_part(X, i, j, d - j)
+                x = centred_part(zeros(LANES), X, i, j, d - j)
                 weighted = x * h[index(i)]
                 sums, squares = sums + weighted, squares + weighted * x
             add_part(sums, out, j, d - j)
@@ -88,7 +88,7 @@ def _norms_by_row(X: Any, start: int, stop: int, factors: Array, out: Array) -> 
         squares = zero
         for j in range(0, d, LANES):
             prefetch(X.values, i * d + j + PREFETCH_ENTRIES)
-            x = centred_part(X, i, j, d - j)
+            x = centred_part(zeros(LANES), X, i, j, d - j)
             squares = squares + x * x * load_part(zero, factors, j, d - j)
         out[i] += lanes.total(squares)
 

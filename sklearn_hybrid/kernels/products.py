@@ -98,7 +98,7 @@ def _accumulate_by_row(X: Any, start: int, stop: int, r: Array, out: Array) -> N
 
 
 @helper
-def _four(first: int, stop: int) -> Any:
+def four_lines(first: int, stop: int) -> Any:
     # Dense loops take four lines at a time. Past the end the last line repeats, to no effect.
     last = stop - 1
     return first, min(first + 1, last), min(first + 2, last), min(first + 3, last)
@@ -123,22 +123,22 @@ def _add_four(out: Array, first: int, stop: int, totals: Any) -> None:
 
 
 @helper
-def _four_parts(X: Any, lines: Any, j: int, count: int) -> Any:
+def four_parts(zero: Any, X: Any, lines: Any, j: int, count: int) -> Any:
     return (
-        centred_part(X, lines[0], j, count),
-        centred_part(X, lines[1], j, count),
-        centred_part(X, lines[2], j, count),
-        centred_part(X, lines[3], j, count),
+        centred_part(zero, X, lines[0], j, count),
+        centred_part(zero, X, lines[1], j, count),
+        centred_part(zero, X, lines[2], j, count),
+        centred_part(zero, X, lines[3], j, count),
     )
 
 
 @helper
-def _add_products(sums: Any, x: Any, v: Any) -> Any:
+def add_products(sums: Any, x: Any, v: Any) -> Any:
     return sums[0] + x[0] * v, sums[1] + x[1] * v, sums[2] + x[2] * v, sums[3] + x[3] * v
 
 
 @helper
-def _combination(x: Any, r: Any) -> Any:
+def combination(x: Any, r: Any) -> Any:
     return x[0] * r[0] + x[1] * r[1] + x[2] * r[2] + x[3] * r[3]
 
 
@@ -149,32 +149,33 @@ def _multiply_rows(X: Any, start: int, stop: int, w: Array, out: Array, lazy: bo
     whole = d - d % LANES
     for i in range(start, stop, 4):
         lines, sums, ahead = (
-            _four(i, stop),
+            four_lines(i, stop),
             (zero, zero, zero, zero),
             (2 * stop + i - start) * d // 2,
         )
         for j in range(0, whole, LANES):
             prefetch(X.values, ahead + 2 * j)
-            x = _four_parts(X, lines, j, LANES)
-            sums = _add_products(sums, x, load_part(zero, w, j, LANES))
+            x = four_parts(zero, X, lines, j, LANES)
+            sums = add_products(sums, x, load_part(zero, w, j, LANES))
         prefetch(X.values, ahead + 2 * whole)
-        x = _four_parts(X, lines, whole, d - whole)
-        p, q, s, t = _add_products(sums, x, load_part(zero, w, whole, d - whole))
+        x = four_parts(zero, X, lines, whole, d - whole)
+        p, q, s, t = add_products(sums, x, load_part(zero, w, whole, d - whole))
         _add_four(out, i - start, stop - start, (total(p), total(q), total(s), total(t)))
 
 
 @accumulate.register(DenseRows)
 def _accumulate_rows(X: Any, start: int, stop: int, r: Array, out: Array) -> None:
-    rest, d = zeros(LANES), len(out)
+    zero, d = zeros(LANES), len(out)
+    rest = zero
     whole = d - d % LANES
     for i in range(start, stop, 4):
-        lines, factors = _four(i, stop), _four_factors(r, i - start, stop - start)
+        lines, factors = four_lines(i, stop), _four_factors(r, i - start, stop - start)
         ahead = (3 * stop + i - 2 * start) * d // 2
         for j in range(0, whole, LANES):
             prefetch(X.values, ahead + 2 * j)
-            add_part(_combination(_four_parts(X, lines, j, LANES), factors), out, j, LANES)
+            add_part(combination(four_parts(zero, X, lines, j, LANES), factors), out, j, LANES)
         prefetch(X.values, ahead + 2 * whole)
-        rest = rest + _combination(_four_parts(X, lines, whole, d - whole), factors)
+        rest = rest + combination(four_parts(zero, X, lines, whole, d - whole), factors)
     add_part(rest, out, whole, d - whole)
 
 
@@ -182,7 +183,7 @@ def _accumulate_rows(X: Any, start: int, stop: int, r: Array, out: Array) -> Non
 def _multiply_columns(X: Any, start: int, stop: int, w: Array, out: Array, lazy: bool) -> None:
     A, center = X.values, X.center
     for j in range(0, len(center), 4):
-        a, b, c, d = _four(j, len(center))
+        a, b, c, d = four_lines(j, len(center))
         p, q, s, t = _four_factors(w, j, len(center))
         if lazy and p == q == s == t == 0.0:
             continue
@@ -198,7 +199,7 @@ def _multiply_columns(X: Any, start: int, stop: int, w: Array, out: Array, lazy:
 def _accumulate_columns(X: Any, start: int, stop: int, r: Array, out: Array) -> None:
     A, center = X.values, X.center
     for j in range(0, len(center), 4):
-        a, b, c, d = _four(j, len(center))
+        a, b, c, d = four_lines(j, len(center))
         ma, mb, mc, md = center[a], center[b], center[c], center[d]
         p = q = s = t = 0.0
         for k in range(stop - start):

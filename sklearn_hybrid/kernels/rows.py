@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .compiler import Array, generic, helper
-from .lanes import LANES, zeros
 from .partial import load_part, prefetch
 
 # Unsigned indices spare the test for negative ones, which would stop vectorisation.
@@ -123,9 +122,8 @@ def pick_entries(X: Any, i: int, places: Array, found: Array, values: Array) -> 
 
 
 @helper
-def centred_part(X: Any, i: int, j: int, count: int) -> Any:
-    """Return the vector of `DenseRows` from column `j` of row `i`, with zeros from `count` on."""
-    zero = zeros(LANES)
+def centred_part(zero: Any, X: Any, i: int, j: int, count: int) -> Any:
+    """Return a vector like `zero` of `DenseRows`: `count` entries from column `j` of row `i`."""
     return load_part(zero, X.values, i * len(X.center) + j, count) - load_part(
         zero, X.center, j, count
     )

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from .compiler import Array, generic, helper
 from .lanes import LANES, zeros
+from .narrow_products import accumulate_narrow, multiply_narrow
 from .partial import PREFETCH_ENTRIES, add_part, load_part, prefetch, store_part
 from .rows import DenseColumns, DenseRows, SparseRows, centred_entry, centred_part, index, row_span
 from .tiles import add_product
@@ -19,6 +20,7 @@ class Scratch(NamedTuple):
     block: Array  # a centred float64 copy of the current dense block, in the order of the storage
     line: int  # the distance between its lines
     biases: Array  # repeated for each row of a block
+    narrow: bool  # whether dense rows take `narrow_products`, which need no copy
 
 
 @generic
@@ -49,10 +51,10 @@ def _copy_nothing(X: Any, start: int, stop: int, scratch: Scratch) -> None:
 @copy_block.register(DenseRows)
 def _copy_rows(X: Any, start: int, stop: int, scratch: Scratch) -> None:
     d = len(X.center)
-    for i in range(start, stop):
+    for i in range(start, start if scratch.narrow else stop):
         for j in range(0, d, LANES):
             prefetch(X.values, i * d + j + PREFETCH_ENTRIES)
-            part = centred_part(X, i, j, d - j)
+            part = centred_part(zeros(LANES), X, i, j, d - j)
             store_part(part, scratch.block, (i - start) * scratch.line + j, LANES)
 
 
@@ -76,20 +78,37 @@ def _column_strides(X: Any, scratch: Scratch) -> Any:
     return 1, scratch.line
 
 
-@multiply_many.register(DenseRows, DenseColumns)
-def _multiply_dense(X: Any, start: int, stop: int, W: Array, out: Array, scratch: Scratch) -> None:
+@multiply_many.register(DenseColumns)
+def _multiply_copy(X: Any, start: int, stop: int, W: Array, out: Array, scratch: Scratch) -> None:
     (d, width), (by_row, by_feature) = W.shape, _strides(X, scratch)
     strides = (by_row, by_feature, width, width)
     add_product(scratch.block, W[0], out, strides, (stop - start, d, width), False)
 
 
-@accumulate_many.register(DenseRows, DenseColumns)
-def _accumulate_dense(
-    X: Any, start: int, stop: int, R: Array, out: Array, scratch: Scratch
-) -> None:
+@accumulate_many.register(DenseColumns)
+def _accumulate_copy(X: Any, start: int, stop: int, R: Array, out: Array, scratch: Scratch) -> None:
     (d, width), (by_row, by_feature) = out.shape, _strides(X, scratch)
     strides = (by_feature, by_row, width, width)
     add_product(scratch.block, R, out[0], strides, (d, stop - start, width), False)
+
+
+_multiply_tiles, _accumulate_tiles = helper(_multiply_copy), helper(_accumulate_copy)
+
+
+@multiply_many.register(DenseRows)
+def _multiply_rows(X: Any, start: int, stop: int, W: Array, out: Array, scratch: Scratch) -> None:
+    if scratch.narrow:
+        multiply_narrow(X, start, stop, W, out, scratch.block, scratch.line)
+    else:
+        _multiply_tiles(X, start, stop, W, out, scratch)
+
+
+@accumulate_many.register(DenseRows)
+def _accumulate_rows(X: Any, start: int, stop: int, R: Array, out: Array, scratch: Scratch) -> None:
+    if scratch.narrow:
+        accumulate_narrow(X, start, stop, R, out, scratch.block, scratch.line)
+    else:
+        _accumulate_tiles(X, start, stop, R, out, scratch)
 
 
 @helper

@@ -28,6 +28,8 @@ _SECONDS_PER_SCORE = 2e-9
 _BLOCK_ENTRIES = 24_000
 # The same for sparse rows, which leave that cache to the coefficients and their gradient.
 _SPARSE_BLOCK = 2000
+# The features from which up to four scores a row, and up to eight, are faster without a copy.
+_NARROW_FEATURES = (16, 128)
 
 ALL_ROWS = np.empty(0, np.int64)
 _EMPTY = np.empty(0)
@@ -135,7 +137,14 @@ class Design:
             return seconds
         if self.is_sparse:
             return seconds + 0.2 * width * self.read_seconds
-        return seconds + 4.0 * self.n_rows * self.n_features * (width + 5) * SECONDS_PER_FLOP
+        lanes = (width + 3) // 4 * 4 if self._is_narrow(width) else width + 5
+        return seconds + 4.0 * self.n_rows * self.n_features * lanes * SECONDS_PER_FLOP
+
+    def _is_narrow(self, width: int) -> bool:
+        """Tell whether dense rows are long enough for `narrow_products` with so many scores."""
+        groups = (width + 3) // 4
+        least = _NARROW_FEATURES[groups - 1] if groups <= len(_NARROW_FEATURES) else math.inf
+        return isinstance(self.storage, DenseRows) and self.n_features >= least
 
     def entry_counts(self, batch: Batch) -> Array:
         """Return how many rows of `batch` store each sparse column."""
@@ -160,6 +169,10 @@ class Design:
 
         n_parts = part_count(self.n_threads, self.read_seconds)
         return np.array(run_slices(count, self.n_rows, n_parts))
+
+    def stored_columns(self) -> Array:
+        """Return a mask of the sparse columns that have an entry."""
+        return functools.reduce(np.bitwise_or, self.column_counts) != 0
 
     def on_columns(self, columns: Array) -> "Design":
         """Return the design of the sorted `columns` of a sparse X whose others are empty."""
@@ -217,8 +230,9 @@ class Design:
             if isinstance(self.storage, DenseColumns):
                 n_lines, line = line, n_lines
             line = line_length(line)
-            size = n_lines * line
-        return rows, Scratch(np.empty(size), line, bias[None].repeat(rows, axis=0).ravel())
+            size = max(n_lines, 4) * line
+        biases = bias[None].repeat(rows, axis=0).ravel()
+        return rows, Scratch(np.empty(size), line, biases, self._is_narrow(len(bias)))
 
     def _operand(self, coef: Array) -> Array:
         if coef.ndim == 1 or self.is_sparse:

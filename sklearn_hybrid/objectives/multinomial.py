@@ -26,6 +26,8 @@ from .metrics import CholeskyMetric, Metric
 
 # A class's block only preconditions, so it draws this share of the usual sample.
 _BLOCK_SAMPLE = 0.4
+# The time to add an entry of a pair's Gram matrix to one of its places in the Hessian.
+_SECONDS_PER_PLACE = 1.5e-9
 
 
 def class_shares(curvatures: Array) -> Array:
@@ -119,6 +121,7 @@ class MultinomialObjective(LogisticObjective):
             lines = lines[:: max(1, len(lines) * self.width // (2 * size))]
         draws = n_rows if exact else self._pair_draws(lines, batch)
         pair = self.gram_seconds(draws, lines, exact) + OVERHEAD_SECONDS + 1e-8 * n_rows
+        pair += _SECONDS_PER_PLACE * self._n_waiting * (2 * size / self.width) ** 2
         return (math.comb(self.width, 2) * pair + 1.5 * factor_seconds(size)) / self.pass_seconds
 
     def hessian(

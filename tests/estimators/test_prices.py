@@ -4,7 +4,6 @@ Routes that only large data takes, such as sampled Hessians, are reached on smal
 scaling each price at random. SKLEARN_HYBRID_CASES sets the count.
 """
 
-
 import numpy as np
 import pytest
 from scipy import sparse
