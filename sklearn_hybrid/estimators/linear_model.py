@@ -50,7 +50,7 @@ class Coordinates:
         if design.is_sparse:
             least_empty = max(_EMPTY_PER_ENTRY * design.X.nnz, d // 4, _WIDE)
             if d > least_empty and design.X.nnz:
-                used = np.flatnonzero(design.column_counts.any(axis=0))
+                used = np.flatnonzero(design.stored_columns())
                 if d - len(used) > least_empty:
                     self._used, self.design = used, design.on_columns(used)
         else:

@@ -89,8 +89,8 @@ class CholeskyMetric(Metric):
 
     def __init__(self, H: Array, noise: float, room: tuple[Array, Array] | None = None) -> None:
         """`room` takes the factor and the scale."""
-        room = room or (np.empty(H.shape), np.empty(len(H)))
-        self.factor, self.scale = room
+        self.factor: Array = np.empty(H.shape) if room is None else room[0]
+        self.scale: Array = np.empty(len(H)) if room is None else room[1]
         jitter = 0.0
         while True:
             self.least = cholesky.factor_on_threads(H, jitter, self.factor, self.scale)
