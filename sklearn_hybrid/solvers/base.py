@@ -27,7 +27,8 @@ class Point(NamedTuple):
     """The objective at `w`, estimated from `batch`. The gradient is that of its smooth part.
 
     An `interpolated` point was not evaluated. That field then has the parameters and the value of
-    the best point that was.
+    the best point that was. On a quadratic, interpolation is exact instead, but for the rounding
+    of the gradient, which has grown by the factor `drift`.
     """
 
     w: Array
@@ -35,6 +36,7 @@ class Point(NamedTuple):
     gradient: Array
     batch: Batch
     interpolated: tuple[Array, float] | None = None
+    drift: float = 1.0
 
     @property
     def evaluated(self) -> tuple[Array, float]:

@@ -66,8 +66,11 @@ def descend(
             direction.learn(step.origin, new, length)
         elif point.interpolated:
             new = problem.evaluate(point.w)
+            if new.value > point.interpolated[1]:
+                new = problem.evaluate(point.interpolated[0])
         elif point.batch is None and (finished or not direction.recover()):
-            done, status = done or stopping.check(point, step, stalled=True)[0], "stalled"
+            done = done or stopping.check(point, step, stalled=True)[0]
+            status = "stalled" if done or not direction.escalate() else ""
 
         if done and length and not stopping.confirms(point, new):
             done = finished = False

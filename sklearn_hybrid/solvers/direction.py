@@ -88,6 +88,10 @@ class Direction(ABC):
         """Improve or reset the model after a useless step; false if nothing is left to try."""
         return False
 
+    def escalate(self) -> bool:
+        """Buy a better model at any price, since the run would end short; false if none is left."""
+        return False
+
 
 class Auditor(Direction):
     """A direction that can be faithful on request."""

@@ -18,6 +18,10 @@ _MAX_TRIALS = 60
 _STEEP = 0.9
 # How far, as a share of the decrease, a function may be from a parabola that stands in for it.
 _MISFIT = 0.03
+# No estimate lies more trial steps away: a straight line fits a parabola, but says nothing of it.
+_FARTHEST = 10.0
+# How far the rounding of a gradient may grow before it is computed afresh.
+_MOST_DRIFT = 100.0
 
 
 def search(problem: Problem, step: Step) -> tuple[Point, float] | None:
@@ -32,7 +36,7 @@ def search(problem: Problem, step: Step) -> tuple[Point, float] | None:
             if (objective.quadratic and share < 1e3) or (
                 step.may_estimate and _is_parabolic(new.value - origin.value, before, after)
             ):
-                return _interpolate(origin, new, share, before, objective.quadratic), share * length
+                return _interpolate(problem, origin, new, share, before), share * length
         kinks = 0.0 if penalty.smooth else penalty.change(origin.w, new.w)
         predicted, change = before + kinks, new.value - origin.value
         steep = not objective.convex and after + kinks < _STEEP * predicted
@@ -80,18 +84,26 @@ def _lengthen(
 def _is_parabolic(change: float, before: float, after: float) -> bool:
     """Tell whether a line is so near a parabola that its minimum, if elsewhere, can be trusted."""
     share = before / (before - after)
-    misfit = abs(change - 0.5 * (before + after))
-    return abs(share - 1.0) > 0.05 and misfit <= -_MISFIT * before * min(share, 1.0 / share / share)
+    misfit = abs(change - 0.5 * (before + after)) * max(share * share * share, 1.0)
+    return abs(share - 1.0) > 0.05 and share < _FARTHEST and misfit < -_MISFIT * before * share
 
 
-def _interpolate(origin: Point, far: Point, share: float, slope: float, exact: bool) -> Point:
-    # A quadratic's gradient is linear along the line, so its exact minimum needs no other pass.
+def _interpolate(problem: Problem, origin: Point, far: Point, share: float, slope: float) -> Point:
+    """Return the minimum of the parabola, which lies at `share` of the way to `far`."""
     if abs(share - 1.0) < 1e-3:
         return far
-    return Point(
-        elementwise.blend(1.0 - share, origin.w, share, far.w),
-        max(origin.value + 0.5 * share * slope, 0.0),
-        elementwise.blend(1.0 - share, origin.gradient, share, far.gradient),
-        origin.batch,
-        None if exact else min(origin.evaluated, far.evaluated, key=lambda known: known[1]),
-    )
+    w, exact = elementwise.blend(1.0 - share, origin.w, share, far.w), problem.objective.quadratic
+    # A quadratic's gradient is linear along the line, so its minimum needs no other pass. But each
+    # step beyond `far` multiplies the error of the origin's gradient.
+    drift = abs(1.0 - share) * origin.drift + share
+    if exact and drift > _MOST_DRIFT:
+        return problem.evaluate(w, origin.batch)
+    value = origin.value + 0.5 * share * slope
+    if exact and share > 1e-3:
+        # The rounding of a long run's first values would otherwise outweigh its last ones.
+        value = far.value + 0.5 * slope * (1.0 - share) ** 2 / share
+    gradient = elementwise.blend(1.0 - share, origin.gradient, share, far.gradient)
+    if exact:
+        return Point(w, max(value, 0.0), gradient, origin.batch, None, drift)
+    best = min(origin.evaluated, far.evaluated, key=lambda known: known[1])
+    return Point(w, max(value, 0.0), gradient, origin.batch, best)

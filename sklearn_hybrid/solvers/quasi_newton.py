@@ -108,6 +108,16 @@ class QuasiNewton(PlainQuasiNewton, Auditor):
         self.pairs.clear()
         return True
 
+    def escalate(self) -> bool:
+        point, curvature = self._latest, self.curvature
+        assert point is not None
+        level = max(curvature.first_full(point), curvature.level + 1)
+        if level >= len(curvature.models(point)):
+            return False
+        curvature.build(point, level)
+        self.pairs.clear()
+        return True
+
     def audit_cost(self, point: Point) -> float:
         models = self.curvature.models(point)[self.curvature.first_full(point) :]
         return models[0].cost if models else math.inf

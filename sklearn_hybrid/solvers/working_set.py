@@ -180,14 +180,14 @@ class WorkingSet(Auditor):
 
     def recover(self) -> bool:
         if self._fell_back:
-            if self.fallback.recover():
-                return True
-            # Where the fallback is stuck, a Hessian is worth any price.
-            untried, self._stuck = not self._stuck, True
-            return untried
+            return self.fallback.recover()
         spent = self.exact and len(self.pace.decreases) <= 1
         self.exact = self._renew = True
         return not spent
+
+    def escalate(self) -> bool:
+        untried, self._stuck = self._fell_back and not self._stuck, True
+        return untried
 
     def audit_cost(self, point: Point) -> float:
         objective = self.problem.objective
