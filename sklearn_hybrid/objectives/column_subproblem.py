@@ -92,7 +92,8 @@ class ColumnSubproblem(Subproblem):
                     w, u = moved
         bias = start[size:] - bias_slope / self._total - self._coupling @ (w - origin)
         decrease = 0.5 * bias_slope**2 / self._total - change(w, u)
-        return Minimum(np.append(w, bias), decrease, False, (count + 1) * self._sweep_cost)
+        cost, gave_up = (count + 1) * self._sweep_cost, count + 1 == _ROUND * _MAX_ROUNDS
+        return Minimum(np.append(w, bias), decrease, False, cost, gave_up)
 
 
 def _trusted(terms: Separable, w: Array, sizes: Array) -> Separable:

@@ -140,10 +140,18 @@ class LinearObjective(DesignObjective):
         With more columns than rows, the many light columns together act like a multiple of the
         identity on the rows, which scaling them one by one would spoil.
         """
-        if 2 * len(diagonal) < self.n_examples or self.penalty.l2[0] == 0.0:
+        if 2 * len(diagonal) < self.n_examples:
             return diagonal
         h = self.row_curvature(w, batch)
         h = h if batch is None else h[batch]
+        if self.penalty.l2[0] == 0.0:
+            # Columns then have no common unit. But one whose rows have saturated would run away.
+            mean = h.sum() / self.share(batch) / self.weights.sum()
+            return (
+                diagonal + mean * self.column_squares[: len(diagonal)]
+                if self.saturates
+                else diagonal
+            )
         target = _SCALED_SHARE * h.sum() ** 2 / (h @ h + 1e-300) / self.share(batch)
         stride = 1 + len(diagonal) // 4096
         sample = diagonal[::stride][diagonal[::stride] > 0.0]

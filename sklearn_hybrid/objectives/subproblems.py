@@ -19,6 +19,7 @@ class Minimum(NamedTuple):
     decrease: float
     exact: bool
     cost: float = 0.0  # in passes
+    gave_up: bool = False  # before the accuracy that was asked for
 
 
 class Subproblem(ABC):

@@ -44,7 +44,7 @@ class WorkingSet(Auditor):
         self.chosen: Array | None = None
         self._scaling: Array | None = None
         self._model: Subproblem | None = None
-        self._cost = 0.0
+        self._cost = self._wasted = 0.0
         self._sloped: Point | None = None
         self._known_slopes = (0.0, 0.0)
         self._fell_back = self._renew = self._dear = self._stuck = False
@@ -154,6 +154,11 @@ class WorkingSet(Auditor):
         self._dear = found.cost > 0.3 * self._cost
         moves = found.decrease > _TIGHT * abs(point.value)
         self._renew = self._dear and moves and not objective.quadratic
+        if found.gave_up:
+            # Correlated columns defeat coordinate descent. It gets the price of a Hessian, no more.
+            self._wasted += found.cost
+            if self._wasted > objective.hessian_cost(chosen, point.batch, True):
+                self.exact = self._renew = True
         target = point.w.copy()
         target[chosen] = found.w
         step = towards(self.problem, point, target, 0.5 * outside + found.decrease)
