@@ -7,6 +7,7 @@ import copy
 import inspect
 import threading
 from collections.abc import Callable, Iterator
+from numbers import Integral
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -61,15 +62,12 @@ def for_each_fold(task: Callable[[int, Runs], None], n_folds: int, n_parts: int)
             abandoned.set()
             raise
 
-    run_slices(some, shared, n_parts)
-    some(shared, n_folds)
+    try:
+        run_slices(some, shared, n_parts)
+        some(shared, n_folds)
+    finally:  # Ctrl-C may also come while this thread waits for the others
+        abandoned.set()
     return [result for own in runs for result in own.short]
-
-
-def folds_at_once(design: Design, width: int) -> int:
-    """Where passes are short, a thread for each fold gains more than threads within a pass."""
-    seconds = design.sweep_seconds(width) + design.n_lines * width * _SECONDS_PER_PARAM
-    return design.n_threads if seconds < _SHORT_ITERATION else 1
 
 
 def as_grid(name: str, values: Any, low: float, high: float) -> Array:
@@ -134,6 +132,13 @@ class PathModel(LinearModel):
         if not folds:
             raise ValueError("cv gives no folds. If it is a generator, it may be used up.")
         return folds
+
+    def _folds_at_once(self, design: Design, width: int) -> int:
+        """Where passes are short, a thread for each fold gains more than threads within a pass."""
+        seconds = design.sweep_seconds(width) + design.n_lines * width * _SECONDS_PER_PARAM
+        # A shared generator would give its numbers to whichever fold came first.
+        seeded = isinstance(self.random_state, Integral)
+        return design.n_threads if seeded and seconds < _SHORT_ITERATION else 1
 
     def _path(
         self, objective: Objective, strengths: Array, w: Array, runs: Runs

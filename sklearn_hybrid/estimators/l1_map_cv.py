@@ -19,7 +19,6 @@ from .cross_validation import (
     PathModel,
     Runs,
     as_grid,
-    folds_at_once,
     for_each_fold,
     held_out_scores,
 )
@@ -185,7 +184,7 @@ class L1MAPRegressorCV(SparseRegressor, PathModel):
                     )
 
         # A user's scorer is called from one thread only.
-        n_parts = folds_at_once(data.design, 1) if self.scoring is None else 1
+        n_parts = self._folds_at_once(data.design, 1) if self.scoring is None else 1
         short = for_each_fold(fit_fold, len(folds), n_parts)
         r, best = divmod(int(np.nanargmax(scores.mean(axis=2))), grids.shape[1])
         self.alpha_, self.l1_ratio_ = float(grids[r, best]), float(ratios[r])

@@ -18,7 +18,6 @@ from .cross_validation import (
     PathModel,
     Runs,
     as_grid,
-    folds_at_once,
     for_each_fold,
     held_out_scores,
 )
@@ -163,13 +162,13 @@ class HybridLogisticRegressionCV(LinearClassifier, PathModel):
         needed = 8 * math.prod([*shape, width, design.n_lines])
         require_memory(needed, "coefs_paths_", "Use fewer folds, Cs or l1_ratios.")
         paths = np.zeros((*shape, width, design.n_features + 1))
-        self.scores_, self.n_iter_ = np.empty(shape), np.zeros(shape, np.int32)
+        self.scores_, n_iter = np.empty(shape), np.zeros(shape, np.int32)
 
         def fit_fold(k: int, runs: Runs) -> None:
             for r, ratio in enumerate(self.l1_ratios_):
-                self._fold_path(data, folds[k], ratio, paths[k, r], self.n_iter_[k, r], runs)
+                self._fold_path(data, folds[k], ratio, paths[k, r], n_iter[k, r], runs)
 
-        short = for_each_fold(fit_fold, len(folds), folds_at_once(design, width))
+        short = for_each_fold(fit_fold, len(folds), self._folds_at_once(design, width))
         for k, fold in enumerate(folds):
             models = paths[k].reshape(-1, width, design.n_features + 1)
             if self.scoring is None:
@@ -183,7 +182,7 @@ class HybridLogisticRegressionCV(LinearClassifier, PathModel):
                 )
                 scores = np.array([scorer(model[:, :-1], model[:, -1]) for model in models])
             self.scores_[k] = scores.reshape(shape[1:])
-        self.coefs_paths_ = paths[..., : design.n_lines]
+        self.coefs_paths_, self.n_iter_ = paths[..., : design.n_lines], n_iter
         self._keep_best(data, paths, short)
         return self
 

@@ -3,12 +3,13 @@
 `w` is the current point and `g` the quadratic's gradient there; the kernels update both.
 """
 
+import math
 from typing import Any
 
 import numpy as np
 
 from .cholesky import drop_column, factor_in_place, solve_in_place
-from .compiler import Array, helper, kernel
+from .compiler import Array, borrowing_kernel, helper, kernel
 from .rows import index
 from .separable import is_smooth_at, shrink, smooth_piece
 
@@ -23,6 +24,15 @@ def move(H: Array, w: Array, g: Array, j: int, value: float) -> None:
     w[j] = value
     for k in range(len(w)):
         g[k] += change * H[j, k]
+
+
+@borrowing_kernel
+def add_diagonal(H: Array, l2: Array, noise: float) -> None:
+    """Add the L2 term, and enough to keep a matrix with this rounding positive definite."""
+    factor = 1.0 + noise * (10.0 + math.sqrt(len(H)))
+    for j in range(len(H)):
+        total = abs(H[j, j] + l2[j])
+        H[j, j] = factor * total if total > 1e-290 else 1.0
 
 
 @kernel

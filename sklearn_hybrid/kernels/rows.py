@@ -30,7 +30,7 @@ class SparseRows(NamedTuple):
     values: Array
     indices: Array  # unsigned, in any order within a row
     indptr: Array
-    center: Array | None  # non-zero only for columns that every row stores
+    center: Array | None  # non-zero only for columns that every row with weight stores
 
 
 @generic

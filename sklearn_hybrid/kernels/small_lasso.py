@@ -9,12 +9,14 @@ import numpy as np
 
 from .compiler import Array, helper, kernel
 from .gram import dense_gram, mirror
-from .quadratic import minimize
+from .quadratic import add_diagonal, minimize
 from .separable import Separable, duality_gap, l1_norm, priorities
 from .sweeps import sweep
 
 # Candidates always admitted to a working set.
 _ROOM = 64
+# The rounding of a Gram matrix's entries, relative to its diagonal.
+_NOISE = 4e-15
 
 
 @helper
@@ -77,15 +79,15 @@ def lasso_steps(
         )  # fmt: skip
         mirror(G, np.bool_(False), ones)
         chosen[m], m = d, m + size - d
-        H, x, slope = np.empty((m, m)), np.empty(m), np.empty(m)
+        H, x, slope, ridge = np.empty((m, m)), np.empty(m), np.empty(m), np.empty(m)
         own = Separable(np.empty(m), np.empty(m), np.empty(m))
         for a in range(m):
             j = chosen[a]
             for b in range(m):
                 H[a, b] = G[a, b]
-            H[a, a] = (G[a, a] + l2[j]) * (1.0 + 1e-13) if G[a, a] + l2[j] > 1e-290 else 1.0
-            x[a], slope[a], own.l1[a] = w[j], gradient[j], terms.l1[j]
+            x[a], slope[a], ridge[a], own.l1[a] = w[j], gradient[j], l2[j], terms.l1[j]
             own.lower[a], own.upper[a] = terms.lower[j], terms.upper[j]
+        add_diagonal(H, ridge, np.float64(_NOISE))
         minimize(own, H, x, slope, 0.01 if n_violators > _ROOM // 2 else 0.0)
         for a in range(m):
             w[chosen[a]] = x[a]

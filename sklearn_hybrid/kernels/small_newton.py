@@ -12,7 +12,7 @@ from .cholesky import factor_scaled, solve_scaled
 from .compiler import Array, helper, kernel
 from .gram import add_class_pair, add_shift_curvature, dense_gram, mirror
 from .probabilities import class_probabilities, row_variances
-from .quadratic import minimize
+from .quadratic import add_diagonal, minimize
 from .separable import l1_norm
 from .sweeps import sweep
 from .tiles import SLACK
@@ -138,14 +138,13 @@ def newton_steps(
             if scratch is not None:
                 for line in range(0 if terms is None else d, size // width):
                     add_shift_curvature(H, line, width)
-            for p in range(size):
-                H[p, p] += l2[p]
             if terms is None:
+                for p in range(size):
+                    H[p, p] += l2[p]
                 if not factor_scaled(H, 0.0, R, scale) > _RESOLVED:
                     return 0
             else:
-                for p in range(size):
-                    H[p, p] = H[p, p] * (1.0 + 1e-12) if H[p, p] > 1e-290 else 1.0
+                add_diagonal(H, l2, np.float64(_ROUNDING))
 
         # Far from the optimum Newton's steps are short, and the last one shows by how much.
         short = terms is None and count > 0 and decrement > 0.01 * value and after > slope

@@ -25,7 +25,7 @@ SLACK = REGISTER_BYTES // 4
 # On one core, in float64.
 SECONDS_PER_FLOP = 1 / (1.2e9 * REGISTER_BYTES)
 _CACHE_LINE = 64
-# A band is a whole number of tiles high and wide, in either precision.
+# A band's size, and what its lines are a multiple of, so that few tiles are cut short.
 _BAND_BYTES, _BAND_LINES = 400_000, 48
 _FLAGS = ("reassoc", "contract")
 
@@ -107,7 +107,7 @@ def add_product(a: Array, b: Array, out: Array, strides: Any, shape: Any, lower:
         for j in range(0, min(n, bottom) if lower else n, _MOST_REGISTERS * lanes):
             for i in range(max(j, top) if lower else top, bottom, TILE_LINES):
                 width = (min(n, i + TILE_LINES) if lower else n) - j
-                starts, left = (i * strides[0], j, i * strides[3] + j), (m - i, k, width)
+                starts, left = (i * strides[0], j, i * strides[3] + j), (bottom - i, k, width)
                 if width > 2 * lanes:
                     _add_tile(3, (a, b, out), starts, strides, left)
                 elif width > lanes:

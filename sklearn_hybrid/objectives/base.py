@@ -128,7 +128,7 @@ class Objective(ABC):
         self.penalty = penalty
 
     def shortcut(self, w: Array, tol: float) -> Shortcut | None:
-        """Return Newton's iterations from `w`, if they need no solver and cost less than one."""
+        """Return a way to the optimum that needs no solver, and costs less. It may start at `w`."""
         return None
 
     def path_shortcut(self, tol: float) -> Callable[[Array, Array], Array] | None:
@@ -139,6 +139,11 @@ class Objective(ABC):
     def has_no_minimum(self) -> bool:
         """Whether the objective is known to fall for ever, so that no parameters are final."""
         return False
+
+    @property
+    def promises_parameters(self) -> bool:
+        """Whether a fit owes accurate parameters, and so a full Hessian if one is within reach."""
+        return self.tiny
 
     def share(self, batch: Batch) -> float:
         """Return the fraction of the whole sum that `batch` stands for."""

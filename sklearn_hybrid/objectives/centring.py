@@ -63,7 +63,8 @@ def sparse_centre(design: "Design", weights: Array, given: Array | None) -> Spar
     # Centring through the intercept would cancel the digits of a column that is all offset.
     offset = shifted[squares[shifted] < 1.0001 * total * center[shifted] ** 2]
     if len(offset):
-        offset = offset[design.entry_counts(None)[offset] == design.n_rows]
+        counted = np.flatnonzero(weights)
+        offset = offset[design.entry_counts(counted)[offset] == len(counted)]
     if not len(offset):
         return SparseCentre(center, None, shifted)
     stored = np.zeros(design.n_features)

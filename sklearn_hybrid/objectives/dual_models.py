@@ -8,7 +8,7 @@ from scipy.linalg import blas
 
 from ..kernels.compiler import Array
 from .design import ALL_ROWS, Design
-from .grams import gram, gram_seconds, row_gram
+from .grams import cancellation, gram, gram_seconds, row_gram
 from .linear import MAX_DENSE_SIZE, NOISE, LinearObjective, factor_seconds
 from .metrics import CholeskyMetric
 
@@ -92,8 +92,9 @@ class HeavyColumns(RowNorms):
         super().__init__(design, weights, l2, columns)
         self.design = design.select(columns).for_training(self.h, design.intercept)
         G = gram(self.design, self.h, None, None, False)
+        noise = NOISE[False] * cancellation(self.design, G, None, self.h.sum())
         G[np.diag_indices(len(columns))] += 1.0
-        self.metric = CholeskyMetric(G, NOISE[False])
+        self.metric = CholeskyMetric(G, noise)
         self.error = self.metric.error
 
     def _regress(self, defect: Array) -> tuple[Array, Array]:

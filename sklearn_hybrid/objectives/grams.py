@@ -54,6 +54,17 @@ def gram(design: Design, h: Array, batch: Batch, lines: Array | None, single: bo
     return G if len(G) == (design.n_lines if lines is None else len(lines)) else G[:-1, :-1].copy()
 
 
+def cancellation(design: Design, G: Array, lines: Array | None, total: float) -> float:
+    """Return how much centring has magnified the rounding of a `gram` whose h sums to `total`."""
+    if not len(design.shift):
+        return 1.0
+    lines = np.arange(len(G)) if lines is None else lines
+    _, places, shifted = np.intersect1d(lines, design.shifted, True, True)
+    removed = total * design.shift[shifted] ** 2
+    left = np.maximum(G.diagonal()[places], 1e-14 * removed + 1e-300)
+    return 1.0 + float((removed / left).max(initial=0.0))
+
+
 def normal_equations(design: Design, weights: Array, targets: Array) -> tuple[Array, Array]:
     """Return the Gram matrix of a dense design and its products with `targets`, from one read."""
     d, size = design.n_features, design.n_lines

@@ -46,14 +46,19 @@ class SquaresObjective(DesignObjective):
         """Whether some coefficient is free of all penalties and bounds, in a smooth problem."""
         return self.penalty.smooth and not self.is_penalised
 
+    @property
+    def promises_parameters(self) -> bool:
+        return self.tiny or (self.penalty.smooth and not self.design.is_sparse)
+
     def dense_metric(self, w: Array, batch: Batch, exact: bool) -> Metric:
         if exact and batch is None:
             return self.exact_metric()
         sampled = not exact and self.may_sample(batch)
         metric = super().dense_metric(w, batch, exact)
         if sampled:
-            # Its step ends nothing. Only dense fits go on for the sake of their coefficients.
-            metric.error = 1.0 if self.design.is_sparse else max(metric.error, _SAMPLING_ERROR)
+            # Only where a fit goes on for the sake of its coefficients is that margin enough.
+            metric.faithful &= self.promises_parameters
+            metric.error = max(metric.error, _SAMPLING_ERROR)
         return metric
 
     def may_sample(self, batch: Batch) -> bool:

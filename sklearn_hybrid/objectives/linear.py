@@ -14,7 +14,7 @@ from ..kernels.threads import FEW_ENTRIES, part_count
 from .base import Batch, CurvatureModel
 from .column_subproblem import SECONDS_PER_ENTRY, ColumnSubproblem
 from .design import Design
-from .grams import gram, gram_seconds
+from .grams import cancellation, gram, gram_seconds
 from .linear_summaries import DesignObjective, factor_hessian
 from .metrics import (
     EPSILON,
@@ -132,7 +132,19 @@ class LinearObjective(DesignObjective):
 
     def line_diagonal(self, w: Array, batch: Batch) -> Array:
         """Return the Hessian's diagonal for one score a row, as a new array."""
-        return self.design.diagonal(self.row_curvature(w, batch), batch) / self.share(batch)
+        diagonal = self.design.diagonal(self.row_curvature(w, batch), batch) / self.share(batch)
+        return self._unsaturated(diagonal, w, batch)
+
+    def _unsaturated(self, diagonal: Array, w: Array, batch: Batch) -> Array:
+        """Add the diagonal of evenly curved rows, if X is wide and has no L2 term.
+
+        A column whose few rows have all saturated would otherwise take endless steps.
+        """
+        if 2 * len(diagonal) < self.n_examples or self.penalty.l2[0] or not self.saturates:
+            return diagonal
+        h = self.row_curvature(w, batch)
+        mean = (h if batch is None else h[batch]).sum() / self.share(batch) / self.weights.sum()
+        return diagonal + mean * self.column_squares[: len(diagonal)]
 
     def _damped(self, diagonal: Array, w: Array, batch: Batch) -> Array:
         """Raise a wide matrix's `diagonal` by the level c at which ``Σ d / (d + c)`` is small.
@@ -140,18 +152,10 @@ class LinearObjective(DesignObjective):
         With more columns than rows, the many light columns together act like a multiple of the
         identity on the rows, which scaling them one by one would spoil.
         """
-        if 2 * len(diagonal) < self.n_examples:
-            return diagonal
+        if 2 * len(diagonal) < self.n_examples or self.penalty.l2[0] == 0.0:
+            return self._unsaturated(diagonal, w, batch)
         h = self.row_curvature(w, batch)
         h = h if batch is None else h[batch]
-        if self.penalty.l2[0] == 0.0:
-            # Columns then have no common unit. But one whose rows have saturated would run away.
-            mean = h.sum() / self.share(batch) / self.weights.sum()
-            return (
-                diagonal + mean * self.column_squares[: len(diagonal)]
-                if self.saturates
-                else diagonal
-            )
         target = _SCALED_SHARE * h.sum() ** 2 / (h @ h + 1e-300) / self.share(batch)
         stride = 1 + len(diagonal) // 4096
         sample = diagonal[::stride][diagonal[::stride] > 0.0]
@@ -242,7 +246,11 @@ class LinearObjective(DesignObjective):
             true = self.design.diagonal(h, batch) / self.share(batch)
             true = true if lines is None else true[lines]
             np.fill_diagonal(H, np.where(H.diagonal() < 0.25 * true, true, H.diagonal()))
-        return H, NOISE[not (exact or self.design.is_sparse)]
+        if self.design.is_sparse:
+            return H, NOISE[False] * cancellation(
+                self.design, H, lines, own.sum() / self.share(batch)
+            )
+        return H, NOISE[not exact]
 
     def _may_have_missed(self, sampled: Array, h: Array, batch: Batch, lines: Array | None) -> bool:
         """Tell whether a `sampled` diagonal has an entry far under that of evenly curved rows."""

@@ -40,7 +40,7 @@ def factor_hessian(
         sums = V.reshape(n_lines, n_classes, -1).sum(axis=1) * shift
         return product(V) + l2[:, None] * V + np.repeat(sums, n_classes, axis=0)
 
-    return RankRevealingMetric(H, whole_product, np.sqrt(magnitudes))
+    return RankRevealingMetric(H, noise, whole_product, np.sqrt(magnitudes))
 
 
 class DesignObjective(Objective):

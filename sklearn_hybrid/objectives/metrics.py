@@ -134,10 +134,13 @@ class RankRevealingMetric(Metric):
     faithful = True
     error = 1e-4
 
-    def __init__(self, H: Array, product: Callable[[Array], Array], magnitudes: Array) -> None:
+    def __init__(
+        self, H: Array, noise: float, product: Callable[[Array], Array], magnitudes: Array
+    ) -> None:
         size = len(H)
         scale = unit_scale(H)
-        factor, pivots, rank, _ = lapack.dpstrf(H * scale * scale[:, None], _RESOLVED, lower=1)
+        resolved = min(max(_RESOLVED, 1e3 * noise), 0.1)
+        factor, pivots, rank, _ = lapack.dpstrf(H * scale * scale[:, None], resolved, lower=1)
         self.good, rest = pivots[:rank] - 1, pivots[rank:] - 1
         self.flat, self.weak = rest[scale[rest] == 0.0], rest[scale[rest] > 0.0]
         self.factor, self.scale = np.asfortranarray(np.tril(factor[:rank, :rank])), scale[:, None]
@@ -165,7 +168,7 @@ class RankRevealingMetric(Metric):
         self.least = float(self.values.min(initial=pivot))
         if not len(self.values):
             # The least pivot can overstate the least eigenvalue by about the size.
-            self.error = min(self.error, size * EPSILON / pivot)
+            self.error = min(self.error, size * noise / (8.0 * pivot))
 
     def _solve_good(self, G: Array) -> Array:
         out, scale = np.zeros(G.shape), self.scale[self.good]

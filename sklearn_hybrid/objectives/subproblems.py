@@ -1,6 +1,5 @@
 """Quadratic models of an objective on a working set, minimised with L1 terms and bounds."""
 
-import math
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
@@ -39,12 +38,8 @@ class DenseSubproblem(Subproblem):
     """Has the Hessian itself, so correlated columns do no harm. Takes `H` over."""
 
     def __init__(self, H: Array, noise: float, l2: Array) -> None:
-        H = np.ascontiguousarray(H)
-        diagonal = np.abs(H.diagonal() + l2)
-        # The raised diagonal keeps the rounded matrix positive definite.
-        raised = diagonal * (1.0 + noise * (10.0 + math.sqrt(len(H))))
-        H.ravel()[:: len(H) + 1] = np.where(diagonal > 1e-290, raised, 1.0)
-        self.H, self.noise = H, noise
+        self.H, self.noise = np.ascontiguousarray(H), noise
+        quadratic.add_diagonal(self.H, l2, noise)
 
     def minimize(self, terms: Separable, start: Array, g: Array, accuracy: float) -> Minimum:
         while True:

@@ -19,6 +19,8 @@ from .schedule import Schedule
 from .stopping import Stopping
 
 _DEFAULT_MAX_ITER = 10_000
+# A quadratic's model whose steps leave less of the error than this stands for the function.
+_EXACT = 0.1
 
 
 def descend(
@@ -57,8 +59,8 @@ def descend(
         if finished and not polish.is_worth_taking(step):
             if n_iter:
                 break
-        elif finished and problem.objective.quadratic:
-            # The model is the function, so the last step needs no pass to check it.
+        elif finished and problem.objective.quadratic and step.error < _EXACT:
+            # The last step needs no pass to check it.
             value = max(point.value - step.decrement, 0.0)
             new, length = point._replace(w=step.at(1.0), value=value), 1.0
         elif found := search(problem, step):
@@ -99,8 +101,8 @@ class _Polish:
 
     def needs_audit(self, point: Point, step: Step, auditor: Auditor) -> bool:
         """Tell whether to replace a model that is too rough to judge the parameters."""
-        rough = self.objective.tiny and step.error >= 1.0
-        return rough and auditor.audit_cost(point) <= self.objective.audit_budget(0.0)
+        rough = step.error >= 1.0 and self.objective.promises_parameters
+        return rough and auditor.audit_cost(point) < math.inf
 
     def is_worth_taking(self, step: Step) -> bool:
         """Tell whether a last Newton step, which squares the error, is free or gains enough."""

@@ -226,3 +226,12 @@ def test_a_failing_fold_ends_the_others():
     with pytest.raises(KeyboardInterrupt):
         for_each_fold(task, 7, 2)
     assert set(started) <= {0, 3}
+
+
+def test_a_shared_generator_gives_the_same_fit_twice():
+    X, y = make_classification(200, 5, random_state=0)
+    model = HybridLogisticRegressionCV(Cs=[0.01, 0.1], solver="sgd", n_jobs=4)
+    first, second = (
+        model.set_params(random_state=np.random.RandomState(0)).fit(X, y).coefs_paths_ for _ in "12"
+    )
+    assert (first == second).all()

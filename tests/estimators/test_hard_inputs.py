@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import Ridge
 from sklearn.metrics import log_loss
 
 from sklearn_hybrid import HybridLinearRegression, HybridLogisticRegression, L1MAPRegressor
@@ -246,3 +247,63 @@ def test_log_probabilities_stay_finite(labels):
     assert np.isfinite(logs).all()
     assert logs.min() < -1000
     assert_allclose(np.exp(logs), model.predict_proba(far), atol=1e-300, rtol=1e-12)
+
+
+@pytest.mark.parametrize("n_features", [5, 3000])
+@pytest.mark.parametrize("weight", [0.0, 1e-9])
+def test_a_sparse_timestamp_that_only_a_light_row_lacks(weight, n_features):
+    rng = np.random.default_rng(0)
+    times, weights = 1.7e9 + 100.0 * rng.standard_normal(300), np.ones(300)
+    rest = sparse.random(300, n_features, min(20 / n_features, 0.5), random_state=rng)
+    y = (times - 1.7e9) / 50.0 + rng.standard_normal(300)
+    times[7], weights[7] = 0.0, weight
+    X = sparse.hstack([times[:, None], rest], "csr")
+    model = HybridLinearRegression(1.0).fit(X, y, weights)
+    centred = X.toarray() - np.append(1.7e9, np.zeros(n_features))
+    best = Ridge(1.0, solver="svd").fit(centred, y, weights)
+    found, least = (
+        weights @ (y - fit.predict(rows)) ** 2 + fit.coef_ @ fit.coef_
+        for fit, rows in ((model, X), (best, centred))
+    )
+    assert found <= least * (1.0 + 1e-6)
+
+
+def test_columns_too_alike_for_float32_still_give_accurate_coefficients():
+    rng = np.random.default_rng(0)
+    X = 1e3 * rng.standard_normal((3000, 600))
+    X[:, :3] = X[:, 3:6] + 0.3 * rng.standard_normal((3000, 3))
+    y = X[:, :20] @ rng.standard_normal(20) / 1e3 + rng.standard_normal(3000)
+    found, expected = (
+        m.fit(X, y).coef_ for m in (HybridLinearRegression(1.0), Ridge(solver="svd"))
+    )
+    assert np.abs(found - expected).max() <= 1e-8 * np.abs(expected).max()
+
+
+@pytest.mark.parametrize("model", [L1MAPRegressor(1e-4), HybridLogisticRegression(l1_ratio=0.2)])
+def test_correlated_columns_in_sparse_storage_take_few_iterations(model):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((200, 2)) @ rng.standard_normal((2, 500))
+    X += 0.01 * rng.standard_normal(X.shape)
+    y = (X[:, 0] + rng.standard_normal(200) > 0.0).astype(int)
+    assert np.max(model.fit(sparse.csr_array(X), y).n_iter_) < 40
+    assert gap(model, X, y) <= 1e-6
+
+
+def test_wide_separable_counts_get_coefficients_of_a_sane_size():
+    rng = np.random.default_rng(0)
+    columns = (5000 ** rng.random(30_000)).astype(int)
+    X = sparse.csr_array((np.ones(30_000), (np.arange(1000).repeat(30), columns)), (1000, 5000))
+    y = rng.integers(2, size=1000)
+    with pytest.warns(ConvergenceWarning, match="separable"):
+        model = HybridLogisticRegression(C=np.inf).fit(X, y)
+    assert model.n_iter_[0] < 100 and np.abs(model.coef_).max() < 1e4 and model.score(X, y) == 1.0
+
+
+def test_a_long_run_of_conjugate_gradients_does_not_drift():
+    rng = np.random.default_rng(0)
+    for _ in range(20):
+        X = rng.standard_normal((300, 2)) @ rng.standard_normal((2, 200))
+        X += 0.02 * rng.standard_normal(X.shape)
+        y = X @ rng.standard_normal(200) + 1e-3 * rng.standard_normal(300)
+        model = HybridLinearRegression(1e-5, fit_intercept=False).fit(sparse.csr_array(X), y)
+        assert gap(model, X, y) <= 1e-6
