@@ -92,8 +92,8 @@ class HeavyColumns(RowNorms):
         super().__init__(design, weights, l2, columns)
         self.design = design.select(columns).for_training(self.h, design.intercept)
         G = gram(self.design, self.h, None, None, False)
-        noise = NOISE[False] * cancellation(self.design, G, None, self.h.sum())
         G[np.diag_indices(len(columns))] += 1.0
+        noise = NOISE[False] * cancellation(self.design, G.diagonal())
         self.metric = CholeskyMetric(G, noise)
         self.error = self.metric.error
 

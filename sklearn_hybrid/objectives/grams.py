@@ -54,15 +54,14 @@ def gram(design: Design, h: Array, batch: Batch, lines: Array | None, single: bo
     return G if len(G) == (design.n_lines if lines is None else len(lines)) else G[:-1, :-1].copy()
 
 
-def cancellation(design: Design, G: Array, lines: Array | None, total: float) -> float:
-    """Return how much centring has magnified the rounding of a `gram` whose h sums to `total`."""
+def cancellation(design: Design, diagonal: Array) -> float:
+    """Return how much the `shift` has magnified the rounding of a Hessian with this diagonal."""
     if not len(design.shift):
         return 1.0
-    lines = np.arange(len(G)) if lines is None else lines
-    _, places, shifted = np.intersect1d(lines, design.shifted, True, True)
-    removed = total * design.shift[shifted] ** 2
-    left = np.maximum(G.diagonal()[places], 1e-14 * removed + 1e-300)
-    return 1.0 + float((removed / left).max(initial=0.0))
+    table = diagonal.reshape(design.n_lines, -1)
+    removed = design.shift[:, None] ** 2 * table[-1]
+    left = np.maximum(table[design.shifted], 1e-14 * removed + 1e-300)
+    return 1.0 + float((removed / left).max())
 
 
 def normal_equations(design: Design, weights: Array, targets: Array) -> tuple[Array, Array]:

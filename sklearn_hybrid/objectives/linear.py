@@ -14,7 +14,7 @@ from ..kernels.threads import FEW_ENTRIES, part_count
 from .base import Batch, CurvatureModel
 from .column_subproblem import SECONDS_PER_ENTRY, ColumnSubproblem
 from .design import Design
-from .grams import cancellation, gram, gram_seconds
+from .grams import gram, gram_seconds
 from .linear_summaries import DesignObjective, factor_hessian
 from .metrics import (
     EPSILON,
@@ -49,6 +49,8 @@ NOISE = {True: 1e-7, False: 8 * EPSILON}
 _BASE_CHANCE = 0.2
 # A sampled diagonal entry under this share of the expected one is checked on all rows.
 _SUSPECT = 0.25
+# Tall data saturates less, and gets only this share of the floor of `_unsaturated`.
+_TALL_FLOOR = 1e-3
 
 
 def factor_seconds(size: int) -> float:
@@ -136,15 +138,18 @@ class LinearObjective(DesignObjective):
         return self._unsaturated(diagonal, w, batch)
 
     def _unsaturated(self, diagonal: Array, w: Array, batch: Batch) -> Array:
-        """Add the diagonal of evenly curved rows, if X is wide and has no L2 term.
+        """Add some of the diagonal of evenly curved rows, unless an L2 term does as much.
 
         A column whose few rows have all saturated would otherwise take endless steps.
         """
-        if 2 * len(diagonal) < self.n_examples or self.penalty.l2[0] or not self.saturates:
+        wide = 2 * len(diagonal) >= self.n_examples
+        if not self.saturates or self.is_penalised or not (wide or self.penalty.smooth):
             return diagonal
         h = self.row_curvature(w, batch)
         mean = (h if batch is None else h[batch]).sum() / self.share(batch) / self.weights.sum()
-        return diagonal + mean * self.column_squares[: len(diagonal)]
+        return (
+            diagonal + (1.0 if wide else _TALL_FLOOR) * mean * self.column_squares[: len(diagonal)]
+        )
 
     def _damped(self, diagonal: Array, w: Array, batch: Batch) -> Array:
         """Raise a wide matrix's `diagonal` by the level c at which ``Σ d / (d + c)`` is small.
@@ -246,11 +251,7 @@ class LinearObjective(DesignObjective):
             true = self.design.diagonal(h, batch) / self.share(batch)
             true = true if lines is None else true[lines]
             np.fill_diagonal(H, np.where(H.diagonal() < 0.25 * true, true, H.diagonal()))
-        if self.design.is_sparse:
-            return H, NOISE[False] * cancellation(
-                self.design, H, lines, own.sum() / self.share(batch)
-            )
-        return H, NOISE[not exact]
+        return H, NOISE[not (exact or self.design.is_sparse)]
 
     def _may_have_missed(self, sampled: Array, h: Array, batch: Batch, lines: Array | None) -> bool:
         """Tell whether a `sampled` diagonal has an entry far under that of evenly curved rows."""

@@ -9,6 +9,7 @@ import numpy as np
 from ..kernels.compiler import Array
 from ..kernels.gram import add_shift_curvature
 from .base import Objective
+from .grams import cancellation
 from .metrics import EPSILON, CholeskyMetric, Metric, RankRevealingMetric
 
 # The intercept's part in a duality gap is a Newton decrement, not a bound; hence a margin.
@@ -31,6 +32,7 @@ def factor_hessian(
     if design.intercept:
         magnitudes[:-n_classes] += (design.center[:, None] ** 2 * diagonal[-n_classes:]).ravel()
     diagonal += l2
+    noise *= cancellation(design, diagonal)
     diagonal[diagonal <= (4.0 * EPSILON) ** 2 * magnitudes] = 0.0
     metric = CholeskyMetric(H, noise)
     if product is None or (metric.faithful and metric.least > 1e4 * noise):

@@ -31,6 +31,8 @@ class PartitionedDesign:
     `rows` and `totals` have each partition's number of rows and its weight.
     """
 
+    shift = np.empty(0)  # each partition decides that for itself
+
     def __init__(
         self, partitions: Partitions, read: Reader, rows: Array, totals: Array, intercept: bool
     ) -> None:
