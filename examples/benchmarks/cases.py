@@ -48,6 +48,9 @@ REAL: dict[str, Callable[[], Task]] = {
     "logistic, Fashion 10 classes, C=0.1": lambda: Task("logistic", *datasets.fashion(20_000), 0.1),
     "logistic, IMDB bigrams, C=10": lambda: Task("logistic", *datasets.imdb(2), 10.0),
     "L1 logistic, IMDB words": lambda: Task("l1-logistic", *datasets.imdb(1), 1.0),
+    "L1 logistic, a fifth of IMDB, C=10": lambda: Task(
+        "l1-logistic", *(part[::5] for part in datasets.imdb(1)), 10.0
+    ),
     "least squares, California frame": lambda: _ridge(*datasets.california(), 0.0),
     "ridge, diamonds": lambda: _ridge(*datasets.diamonds()),
     "ridge, Fashion shirts": lambda: _ridge(*datasets.shirts()),
@@ -88,6 +91,7 @@ GENERATED: dict[str, Callable[[], Task]] = {
     "ridge, correlated": lambda: ridge(gaussian(10_000, 1000, 0.99)),
     "ridge, wide": lambda: ridge(gaussian(500, 10_000)),
     "ridge, wide, uncorrelated": lambda: ridge(gaussian(2000, 5000, 0.0)),
+    "ridge, square, uncorrelated": lambda: ridge(gaussian(5000, 2000, 0.0)),
     "ridge, scattered": lambda: ridge(scattered(20_000, 2000, 0.01)),
     "ridge, float32, weights": lambda: _weighted(ridge(gaussian(100_000, 200).astype(np.float32))),
     "ridge, 50 targets": lambda: ridge(gaussian(20_000, 200), width=50),
