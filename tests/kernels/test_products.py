@@ -1,5 +1,9 @@
 """Passes over every storage, against NumPy, at the sizes where a loop has a remainder."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -51,3 +55,25 @@ def test_gram_matrices_of_columns_and_of_rows(store, single, n, d):
     (design, X), h, error = centred(store, n, d, rng), rng.random(n), 1e-2 if single else 1e-9
     assert_allclose(gram(design, h, None, None, single)[:d, :d], (X.T * h) @ X, atol=error)
     assert_allclose(row_gram(design, h, single), np.outer(h, h) * (X @ X.T), atol=error)
+
+
+ON_NARROW_REGISTERS = """
+import llvmlite.binding, numpy as np
+features = llvmlite.binding.get_host_cpu_features()
+features.update({{name: False for name in features if name.startswith({lacking!r})}})
+llvmlite.binding.get_host_cpu_features = lambda: features
+from sklearn_hybrid.kernels.tiles import add_product, operand
+for dtype in (np.float32, np.float64):
+    block, out = operand(512 * 500, dtype), np.zeros((500, 500))
+    block[:] = np.random.default_rng(0).integers(3, size=len(block))
+    add_product(block, block, out.ravel(), (1, 500, 500, 500), (500, 512, 500), True)
+    A = block[: 512 * 500].reshape(512, 500)
+    assert not np.tril(out - A.T @ A).any()
+"""
+
+
+@pytest.mark.parametrize("lacking", ["avx512", "avx"])
+def test_a_product_in_several_bands_on_narrower_registers(lacking, tmp_path):
+    script = ON_NARROW_REGISTERS.format(lacking=lacking)
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", script], check=True, env=environment)
