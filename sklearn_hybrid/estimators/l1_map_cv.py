@@ -14,14 +14,7 @@ from ..objectives.least_squares import LeastSquares
 from ..objectives.targets import standardise
 from ..solvers.base import Solver
 from .base import FRACTION, fit_method
-from .cross_validation import (
-    Fold,
-    PathModel,
-    Runs,
-    as_grid,
-    for_each_fold,
-    held_out_scores,
-)
+from .cross_validation import Fold, PathModel, Runs, as_grid, for_each_fold, held_out_scores
 from .l1_map import SparseRegressor
 from .regressor import RegressionData
 from .shared_docs import with_shared_docs

@@ -13,14 +13,7 @@ from ..objectives.logistic import score_count
 from ..solvers.base import Result, Solver
 from .base import fit_method
 from .classifier import ABSENT, ClassificationData, LinearClassifier, LogisticProblem
-from .cross_validation import (
-    Fold,
-    PathModel,
-    Runs,
-    as_grid,
-    for_each_fold,
-    held_out_scores,
-)
+from .cross_validation import Fold, PathModel, Runs, as_grid, for_each_fold, held_out_scores
 from .inputs import check_weights
 from .shared_docs import with_shared_docs
 

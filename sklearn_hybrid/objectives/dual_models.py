@@ -127,8 +127,10 @@ def dual_model(objective: LinearObjective, l2: float) -> DualModel | None:
     design, weights = objective.design, objective.weights
     if design.is_sparse:
         columns = _heavy_columns(objective, l2)
-        if columns is None or not len(columns):
-            return None if columns is None else RowNorms(design, weights, l2, columns)
+        if columns is None:
+            return None
+        if not len(columns):
+            return RowNorms(design, weights, l2, columns)
         heavy = HeavyColumns(design, weights, l2, columns)
         return heavy if heavy.metric.faithful else None
     if design.n_rows > MAX_DENSE_SIZE:

@@ -167,16 +167,14 @@ class MultinomialObjective(LogisticObjective):
 
         factors, scales = np.empty((n_blocks, size, size)), np.empty((n_blocks, size))
 
+        def curvature(k: int) -> Array:
+            if shared:
+                return self.row_curvature(w, batch)[slice(None) if batch is None else batch] / width
+            return weights * P[k] * (1.0 - P[k])
+
         def build(first: int, last: int) -> None:
             for k in range(first, last):
-                if shared:
-                    h = (
-                        self.row_curvature(w, batch)[slice(None) if batch is None else batch]
-                        / width
-                    )
-                else:
-                    h = weights * P[k] * (1.0 - P[k])
-                G = self.weighted_gram(h, batch, None, False, draws)
+                G = self.weighted_gram(curvature(k), batch, None, False, draws)
                 self.positive(G.ravel()[:: size + 1], width)
                 CholeskyMetric(G, NOISE[True], (factors[k], scales[k]))
 
