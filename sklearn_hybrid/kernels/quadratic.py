@@ -16,6 +16,8 @@ from .separable import is_smooth_at, shrink, smooth_piece
 # The operations of a factorisation that is not worth avoiding.
 _CHEAP = 1e6
 _MOST_SWEEPS = 1000
+# The modelled time of what the kernels count as an operation.
+SECONDS_PER_OPERATION = 1.2e-10
 
 
 @helper
@@ -51,48 +53,56 @@ def _sweep(terms: Any, H: Array, w: Array, g: Array) -> Any:
     return gain, moved, free, rested
 
 
+@helper
+def _newton_price(free: int) -> float:
+    return 1e3 + free**2 * (free / 30 + 10)
+
+
 @kernel
 def _coordinate_descent(
     terms: Any, H: Array, w: Array, g: Array, accuracy: float, total: float
 ) -> Any:
-    """Sweep while that is cheaper than Newton steps. Return the `total` gain, and if it is enough.
+    """Sweep while that is cheaper than Newton steps.
 
-    Costs count operations. A coordinate that comes to rest here spares them a step of their own.
+    Returns the `total` gain, whether it is enough, and the operations. A coordinate that comes to
+    rest here spares the Newton steps one of their own.
     """
-    spent, previous, last = 0.0, np.inf, 0
+    operations, spent, previous, last = 0.0, 0.0, np.inf, 0
     for count in range(_MOST_SWEEPS):
         gain, moved, free, rested = _sweep(terms, H, w, g)
-        total, cost, price = total + gain, (moved + 10.0) * len(w), 1e3 + free**2 * (free / 30 + 10)
+        total, cost, price = total + gain, (moved + 10.0) * len(w), _newton_price(free)
+        operations += cost
         # Where an exact minimum is cheap, only a loose accuracy goes without it.
         may_end = accuracy > (1e-3 if price < _CHEAP else 0.0)
         enough = max(0.03 * accuracy, 1e-4 * (price < _CHEAP)) * total
         if not gain > enough:
-            return total, may_end
+            return total, may_end, operations
         spent = max(spent + cost - 3.0 * rested * free**2, 0.0)
         settled = count > 1 and not rested and free == last
         hopeless = not may_end or gain * (gain / previous) ** (price / cost) > enough
         if spent > 0.5 * price or (settled and hopeless):
             break
         previous, last = gain, free
-    return total, False
+    return total, False, operations
 
 
 @kernel
-def active_set_steps(terms: Any, H: Array, w: Array, g: Array) -> bool:
-    """Take Newton steps on the coordinates at which the penalty is smooth; false if singular.
+def _active_set_steps(terms: Any, H: Array, w: Array, g: Array) -> Any:
+    """Take Newton steps on the coordinates at which the penalty is smooth.
 
     A step ends where a coordinate meets a kink or a bound; that one stays, and the rest go on.
+    Returns false if they are singular, and the operations.
     """
     free, count = np.empty(len(w), np.int64), 0
     for j in range(len(w)):
         free[count] = j
         count += is_smooth_at(terms, j, w[j])
-    R = np.empty((count, count))
+    R, operations = np.empty((count, count)), _newton_price(count)
     for a in range(count):
         for b in range(a, count):
             R[a, index(b)] = H[free[a], index(free[b])]
     if count and not factor_in_place(R):
-        return False
+        return False, operations
     slope, x, direction = np.empty(count), np.empty(count), np.empty(count)
     for a in range(count):
         j = free[a]
@@ -115,32 +125,38 @@ def active_set_steps(terms: Any, H: Array, w: Array, g: Array) -> bool:
             break
         move(H, w, g, free[gone], end)
         drop_column(R, count, gone)
-        count -= 1
+        count, operations = count - 1, operations + 3.0 * count**2
         for a in range(gone, count):
             free[a], x[a], slope[a] = free[a + 1], x[a + 1], slope[a + 1]
     for a in range(count):
         low, high = smooth_piece(terms, free[a], w[free[a]])
         move(H, w, g, free[a], min(max(x[a], low), high))
-    return True
+    return True, operations
 
 
 @kernel
-def minimize(terms: Any, H: Array, w: Array, g: Array, accuracy: float) -> bool:
-    """Go on until about `accuracy` of the gain is left; return whether the minimum is exact.
+def minimize(terms: Any, H: Array, w: Array, g: Array, accuracy: float) -> Any:
+    """Go on until about `accuracy` of the gain is left.
 
-    Coordinate descent finds the free coordinates, and Newton steps on them take over.
+    Coordinate descent finds the free coordinates, and Newton steps on them take over. Returns
+    whether the minimum is exact, and the operations.
     """
-    overall = 0.0
+    overall = operations = 0.0
     for _ in range(100):
-        overall, enough = _coordinate_descent(terms, H, w, g, accuracy, overall)
-        if enough or not active_set_steps(terms, H, w, g):
+        overall, enough, cost = _coordinate_descent(terms, H, w, g, accuracy, overall)
+        operations += cost
+        if enough:
+            break
+        regular, cost = _active_set_steps(terms, H, w, g)
+        operations += cost
+        if not regular:
             break
         rounding = 0.0
         for j in range(len(w)):
             rounding += 1e-28 * H[j, j] * w[j] * w[j]
         if _sweep(terms, H, w, g)[0] <= 1e-14 * overall + rounding:
-            return True
-    return False
+            return True, operations
+    return False, operations
 
 
 @kernel

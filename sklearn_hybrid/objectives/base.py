@@ -71,6 +71,8 @@ class Objective(ABC):
         The batch with which the default solver starts.
     run_length : int
         How many consecutive examples a growing batch should take together.
+    pass_seconds : float
+        The modelled time of a pass on one thread; infinite if there is no model of it.
     renewal : float
         What a new `scaling` costs, in passes.
     memory : int
@@ -97,6 +99,7 @@ class Objective(ABC):
 
     run_length = 1
     memory = 10
+    pass_seconds = math.inf
     renewal = 1.0
     convex = True
     quadratic = False

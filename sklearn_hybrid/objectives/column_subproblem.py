@@ -25,15 +25,12 @@ class ColumnSubproblem(Subproblem):
     If the intercept is among them it is eliminated, which centres every column exactly.
     """
 
-    def __init__(
-        self, design: Design, h: Array, lines: Array, l2: Array, unit: float, saturates: bool
-    ) -> None:
-        """`unit` is the seconds of one thread that count as a pass. See `Objective.saturates`."""
+    def __init__(self, design: Design, h: Array, lines: Array, l2: Array, saturates: bool) -> None:
+        """See `Objective.saturates`."""
         self._saturates = saturates
         self._copy(design, h, lines, l2, np.float32)
         if not np.isfinite(self.V.diagonal).all():
             self._copy(design, h, lines, l2, np.float64)
-        self._sweep_cost = len(self.V.lines.values) * SECONDS_PER_ENTRY / unit
 
     def _copy(self, design: Design, h: Array, lines: Array, l2: Array, dtype: type) -> None:
         chosen = lines[lines < design.n_features]
@@ -92,8 +89,9 @@ class ColumnSubproblem(Subproblem):
                     w, u = moved
         bias = start[size:] - bias_slope / self._total - self._coupling @ (w - origin)
         decrease = 0.5 * bias_slope**2 / self._total - change(w, u)
-        cost, gave_up = (count + 1) * self._sweep_cost, count + 1 == _ROUND * _MAX_ROUNDS
-        return Minimum(np.append(w, bias), decrease, False, cost, gave_up)
+        seconds = (count + 1) * len(V.lines.values) * SECONDS_PER_ENTRY
+        gave_up = count + 1 == _ROUND * _MAX_ROUNDS
+        return Minimum(np.append(w, bias), decrease, False, seconds, gave_up)
 
 
 def _trusted(terms: Separable, w: Array, sizes: Array) -> Separable:

@@ -281,10 +281,8 @@ class LinearObjective(DesignObjective):
         cost = self._columns_cost(subset, batch, exact)
         if math.isinf(cost) or cost >= self.hessian_cost(subset, batch, exact):
             return super().subproblem(w, batch, subset, exact)
-        h, unit = self.row_curvature(w, None), self.pass_seconds / self.n_threads
-        return ColumnSubproblem(
-            self.design, h, subset, self.penalty.l2[subset], unit, self.saturates
-        )
+        h, l2 = self.row_curvature(w, None), self.penalty.l2[subset]
+        return ColumnSubproblem(self.design, h, subset, l2, self.saturates)
 
     def curvature_models(self, batch: Batch) -> list[CurvatureModel]:
         diagonal, rough, exact = super().curvature_models(batch)

@@ -17,7 +17,7 @@ class Minimum(NamedTuple):
     w: Array
     decrease: float
     exact: bool
-    cost: float = 0.0  # in passes
+    seconds: float  # as modelled, on one thread
     gave_up: bool = False  # before the accuracy that was asked for
 
 
@@ -42,9 +42,11 @@ class DenseSubproblem(Subproblem):
         quadratic.add_diagonal(self.H, l2, noise)
 
     def minimize(self, terms: Separable, start: Array, g: Array, accuracy: float) -> Minimum:
+        seconds = 0.0
         while True:
             w, slope = start.copy(), g.copy()
-            exact = quadratic.minimize(terms, self.H, w, slope, accuracy)
+            exact, operations = quadratic.minimize(terms, self.H, w, slope, accuracy)
+            seconds += operations * quadratic.SECONDS_PER_OPERATION
             if exact or accuracy or self.noise > _MOST_NOISE:
                 break
             # A block failed to factor, so the rounding is worse than stated, as it is where sparse
@@ -52,7 +54,7 @@ class DenseSubproblem(Subproblem):
             self.noise *= 30.0
             self.H.flat[:: len(w) + 1] *= 1.0 + 10.0 * self.noise
         change = 0.5 * float((g + slope).dot(w - start)) + separable.l1_change(terms.l1, start, w)
-        return Minimum(w, -change, exact)
+        return Minimum(w, -change, exact, seconds)
 
     def learn(self, s: Array, y: Array) -> None:
         quadratic.secant_update(self.H, s, y)

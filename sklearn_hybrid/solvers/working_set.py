@@ -30,6 +30,8 @@ _ALL_AT_MOST = 2048
 _DEAR = 30.0
 # The set is chosen again when the outside's squared slopes exceed this share of the inside's.
 _OUTSIDE = 0.2
+# A step that must be cut to under this share shows that its model is out of date.
+_SHORT = 0.3
 # The share of its gain that a subproblem may leave: while the set is incomplete, and after.
 _LOOSE, _TIGHT = 1e-2, 1e-4
 
@@ -149,14 +151,15 @@ class WorkingSet(Auditor):
         early = outside or (self._dear and not self._is_near(point))
         accuracy = 0.0 if self.exact else _LOOSE if early else _TIGHT
         found = model.minimize(self._terms, point.w[chosen], point.gradient[chosen], accuracy)
-        self.problem.work += found.cost
+        cost = found.seconds * objective.n_threads / objective.pass_seconds
+        self.problem.work += cost
         # A model that is dearer to solve than to build is never kept when out of date.
-        self._dear = found.cost > 0.3 * self._cost
+        self._dear = cost > 0.3 * self._cost
         moves = found.decrease > _TIGHT * abs(point.value)
         self._renew = self._dear and moves and not objective.quadratic
         if found.gave_up:
             # Correlated columns defeat coordinate descent. It gets the price of a Hessian, no more.
-            self._wasted += found.cost
+            self._wasted += cost
             if self._wasted > objective.hessian_cost(chosen, point.batch, True):
                 self.exact = self._renew = True
         target = point.w.copy()
@@ -174,6 +177,7 @@ class WorkingSet(Auditor):
             self.fallback.learn(old, new, length)
             return
         self.pace.learn(old, new)
+        self._renew |= length < _SHORT and not self.problem.objective.quadratic
         if self._model and not (self.newton or (self.exact and self.problem.objective.quadratic)):
             chosen = self.chosen
             s, y = new.w[chosen] - old.w[chosen], new.gradient[chosen] - old.gradient[chosen]
