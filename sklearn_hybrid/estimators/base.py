@@ -158,7 +158,15 @@ class SolverEstimator(Watchable, BaseEstimator):
         for each run that yields the final model: those are the runs that callbacks see.
         """
         settings = self._settings(unit, attributes)
-        result = resolve_solver(self.solver).minimize(objective, w, settings)
+        return self._in_units(resolve_solver(self.solver).minimize(objective, w, settings), unit)
+
+    def _shortcut(self, objective: Objective, unit: float, attributes: Attributes) -> Result | None:
+        """Return what `_minimize` would from zero, if the solver needs no loop for it."""
+        w, settings = np.zeros(objective.n_params), self._settings(unit, attributes)
+        result = resolve_solver(self.solver).shortcut(objective, w, settings)
+        return result and self._in_units(result, unit)
+
+    def _in_units(self, result: Result, unit: float) -> Result:
         self._show_final_gap(result.gap)
         result.value *= unit
         for name in ("objective", "full_objective"):

@@ -13,7 +13,6 @@ from ..objectives.least_squares import LeastSquares
 from ..objectives.penalties import Penalty
 from ..objectives.targets import Standardised, standardise
 from ..solvers.base import Result
-from .base import resolve_solver
 from .inputs import check_features, check_targets, check_weights
 from .large_data import LargeRegressionData
 from .large_inputs import is_large, partition
@@ -108,32 +107,28 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, LinearModel):
             penalty = self._penalty(coordinates.design, len(own.scale), l2[group.start], l1, shift)
             return data.objective(coordinates.design, group, own, penalty)
 
-        for group in groups:
-            own = standardise(targets[:, group], weights, design.intercept)
-            center, scale, objective = own.center, own.scale, posed(group, own)
-            if (
-                coordinates.is_wide
-                and smooth
-                and (
-                    len(groups) > 1
-                    or not resolve_solver(self.solver).has_shortcut(objective, self.tol)
-                )
-            ):
-                coordinates.take_row_space(weights)
+        def run(group: slice, own: Standardised) -> tuple[LeastSquares, Result]:
+            seen = partial(so_far, group, own.center, own.scale)
+            if coordinates.is_wide and smooth:
                 objective = posed(group, own)
+                if len(groups) == 1 and (result := self._shortcut(objective, unit, seen)):
+                    return objective, result
+                coordinates.take_row_space(weights)
+            objective = posed(group, own)
             if solutions:
                 objective.reuse(solutions[0].objective)
             w = np.zeros(objective.n_params)
             if earlier is not None:
-                w = coordinates.to_parameters(
-                    earlier[0][group] / scale[:, None], (earlier[1][group] - center) / scale
-                )
-            result = self._minimize(objective, w, unit, partial(so_far, group, center, scale))
-            w = (
-                objective.minimum_norm(result.w, result.passes)
-                if objective.unpenalised
-                else result.w
-            )
+                coef, intercept = earlier[0][group], earlier[1][group] - own.center
+                w = coordinates.to_parameters(coef / own.scale[:, None], intercept / own.scale)
+            return objective, self._minimize(objective, w, unit, seen)
+
+        for group in groups:
+            own = standardise(targets[:, group], weights, design.intercept)
+            center, scale, (objective, result) = own.center, own.scale, run(group, own)
+            w = result.w
+            if objective.unpenalised:
+                w = objective.minimum_norm(w, result.passes)
             coef, intercept = coordinates.to_coefficients(w)
             if len(scale) > 1:
                 coef *= scale[:, None]

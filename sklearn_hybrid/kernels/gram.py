@@ -15,16 +15,19 @@ from .partial import PREFETCH_ENTRIES, load_part, prefetch, store_part
 from .rows import DenseColumns, DenseRows, centred_entry, centred_part, index, pick_entries, row_at
 from .tiles import SLACK, add_product
 
+# Rows that are transposed at a time, to fill a cache line.
+_TRANSPOSED_ROWS = 16
+
 
 @generic
-def _gather(
+def gather_rows(
     X: Any, picked: Array, roots: Array, columns: Array, scale: Array, out: Array, line: int
 ) -> None:
     """Copy the `picked` rows, centred and scaled, into `out`, whose lines are `line` apart."""
 
 
-@_gather.register(DenseRows)
-def _gather_rows(
+@gather_rows.register(DenseRows)
+def _rows_by_row(
     X: Any, picked: Array, roots: Array, columns: Array, scale: Array, out: Array, line: int
 ) -> None:
     m, center, d = len(columns), X.center, len(X.center)
@@ -48,8 +51,8 @@ def _gather_rows(
                 out[index(k * line + c)] = value * (scale[c] * root)
 
 
-@_gather.register(DenseColumns)
-def _gather_columns(
+@gather_rows.register(DenseColumns)
+def _rows_by_column(
     X: Any, picked: Array, roots: Array, columns: Array, scale: Array, out: Array, line: int
 ) -> None:
     for c in range(len(columns)):
@@ -90,7 +93,7 @@ def dense_gram(
             first += 1
         for k in range(count):
             roots[k] = math.sqrt(roots[k])
-        _gather(X, picked[:count], roots, columns, scale, block, line)
+        gather_rows(X, picked[:count], roots, columns, scale, block, line)
         for k in range(count):
             block[index(k * line + m)] = scale[m] * roots[k]
         for t in range(targets.shape[1]):
@@ -99,25 +102,37 @@ def dense_gram(
         add_product(block, block, out, (1, line, line, size), (size, count, size), True)
 
 
+@generic
+def gather_columns(X: Any, roots: Array, start: int, count: int, out: Array, line: int) -> None:
+    """Copy `count` centred columns from `start`, times the rows' `roots`, into lines of `out`."""
+
+
+@gather_columns.register(DenseRows)
+def _columns_by_row(X: Any, roots: Array, start: int, count: int, out: Array, line: int) -> None:
+    n, d = len(roots), index(len(X.center))
+    for top in range(0, n, _TRANSPOSED_ROWS):
+        for k in range(count):
+            for i in range(index(top), index(min(top + _TRANSPOSED_ROWS, n))):
+                prefetch(X.values, i * d + index(start + k + 32))
+                out[index(k * line) + i] = centred_entry(X, i, index(start + k))[1] * roots[i]
+
+
+@gather_columns.register(DenseColumns)
+def _columns_by_column(X: Any, roots: Array, start: int, count: int, out: Array, line: int) -> None:
+    for k in range(count):
+        for i in range(index(len(roots))):
+            out[index(k * line) + i] = centred_entry(X, i, index(start + k))[1] * roots[i]
+
+
 @borrowing_kernel
 def row_gram(
-    X: Any, roots: Array, first: int, last: int, height: int, block: Array, line: int, out: Array
+    X: Any, roots: Array, first: int, last: int, block: Array, line: int, out: Array
 ) -> None:
-    """Inner products of the dense rows times `roots`, over the columns `first` to `last`.
-
-    The columns are copied into `block`, as in `dense_gram`, `height` rows at a time: a few if
-    X is C-ordered, else all.
-    """
+    """Inner products of the dense rows times `roots`, over the columns `first` to `last`."""
     n, size = len(roots), (len(block) - SLACK) // line
     for start in range(first, last, size):
         count = min(size, last - start)
-        for top in range(0, n, height):
-            for k in range(count):
-                for i in range(index(top), index(min(top + height, n))):
-                    if height < n:
-                        prefetch(X.values, i * index(len(X.center)) + index(start + k + 32))
-                    x = centred_entry(X, i, index(start + k))[1]
-                    block[index(k * line) + i] = x * roots[i]
+        gather_columns(X, roots, start, count, block, line)
         add_product(block, block, out, (1, line, line, n), (n, count, n), True)
 
 

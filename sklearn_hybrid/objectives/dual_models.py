@@ -2,15 +2,18 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 
 import numpy as np
 from scipy.linalg import blas
 
 from ..kernels.compiler import Array
+from .conjugate import reduce_at_pace
 from .design import ALL_ROWS, Design
-from .grams import cancellation, gram, gram_seconds, row_gram
+from .grams import cancellation, gram, gram_seconds, row_gram, row_gram_seconds
 from .linear import MAX_DENSE_SIZE, NOISE, LinearObjective, factor_seconds
 from .metrics import CholeskyMetric
+from .rounded import ROUNDED_ERROR, RoundedColumns, break_even_pace
 
 # Rounding to float32 may distort the rows' inner products by this share, in any direction.
 _DISTORTION = 0.3
@@ -40,7 +43,10 @@ class DualModel(ABC):
 
     @abstractmethod
     def solve(self, defect: Array) -> tuple[Array, Array, Array]:
-        """Return z, the coefficients of `columns` that go with it, and ``Σ s z defect``."""
+        """Return z, the coefficients of `columns` that go with it, and ``Σ s z defect``.
+
+        A model that gives up returns NaN for the last.
+        """
 
 
 class WholeMatrix(DualModel):
@@ -64,6 +70,29 @@ class WholeMatrix(DualModel):
             z -= self._ones * (self.roots @ z / (self.roots @ self._ones))
         energy = np.abs((z * roots * defect).sum(axis=0))
         return np.divide(z, roots, out=z, where=roots > 0.0), z[:0], energy
+
+
+class RoundedMatrix(DualModel):
+    """Conjugate gradients on a rounded copy of a dense design, for one target, at a `pace`."""
+
+    def __init__(self, design: Design, weights: Array, l2: float, pace: float) -> None:
+        self.roots, self.l2, self.pace = np.sqrt(weights), l2, pace
+        self._ones = self.roots * (design.intercept / math.sqrt(weights.sum()))
+        unit = float(design.spread().max() * self.roots.max()) or 1.0
+        self._gram = RoundedColumns(design, self.roots / unit).gram(unit * unit)
+
+    def _product(self, v: Array) -> Array:
+        image = self._gram(v)
+        return image - self._ones * self._ones.dot(image) + self.l2 * v
+
+    def solve(self, defect: Array) -> tuple[Array, Array, Array]:
+        b = self.roots * defect[:, 0]
+        z = reduce_at_pace(self._product, np.asarray, b, ROUNDED_ERROR, self.pace)
+        if z is None:
+            return defect, defect[:0], np.full(1, np.nan)
+        z -= self._ones * self._ones.dot(z)
+        energy = np.full(1, z.dot(b))
+        return np.divide(z, self.roots, out=z, where=self.roots > 0.0)[:, None], defect[:0], energy
 
 
 class RowNorms(DualModel):
@@ -122,19 +151,28 @@ def _heavy_columns(objective: LinearObjective, l2: float) -> Array | None:
     return np.sort(top[:size]) if squares[top[min(size, n - 1)]] <= _MOST_SPREAD * floor else None
 
 
-def dual_model(objective: LinearObjective, l2: float) -> DualModel | None:
-    """Return a model that is good enough to make the dual the faster way, if there is one."""
-    design, weights = objective.design, objective.weights
-    if design.is_sparse:
-        columns = _heavy_columns(objective, l2)
-        if columns is None:
-            return None
-        if not len(columns):
-            return RowNorms(design, weights, l2, columns)
-        heavy = HeavyColumns(design, weights, l2, columns)
-        return heavy if heavy.metric.faithful else None
-    if design.n_rows > MAX_DENSE_SIZE:
-        return None
+def _sparse_models(objective: LinearObjective, l2: float) -> Iterator[DualModel]:
+    design, weights, columns = objective.design, objective.weights, _heavy_columns(objective, l2)
+    if columns is None:
+        return
+    if not len(columns):
+        yield RowNorms(design, weights, l2, columns)
+    elif (heavy := HeavyColumns(design, weights, l2, columns)).metric.faithful:
+        yield heavy
+
+
+def _dense_models(objective: LinearObjective, l2: float) -> Iterator[DualModel]:
+    design, weights, n = objective.design, objective.weights, objective.n_examples
+    if n > MAX_DENSE_SIZE:
+        return
+    pace = break_even_pace(design, row_gram_seconds(design, True) + factor_seconds(n))
+    if pace is not None and objective.width == 1:
+        yield RoundedMatrix(design, weights, l2, pace)
     whole = WholeMatrix(design, weights, l2)
-    distortion = whole.metric.error * math.sqrt(design.n_rows)
-    return whole if whole.metric.faithful and distortion < _DISTORTION else None
+    if whole.metric.faithful and whole.metric.error * math.sqrt(n) < _DISTORTION:
+        yield whole
+
+
+def dual_models(objective: LinearObjective, l2: float) -> Iterator[DualModel]:
+    """Yield the models that may make the dual the faster way, the most promising first."""
+    return (_sparse_models if objective.design.is_sparse else _dense_models)(objective, l2)

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..kernels.compiler import Array
 from .base import LEAST_UNIT, Shortcut
-from .dual_models import DualModel, dual_model
+from .dual_models import DualModel, dual_models
 from .linear import LinearObjective
 from .metrics import EPSILON
 
@@ -33,8 +33,8 @@ def solve_dual(objective: LinearObjective, tol: float) -> Shortcut | None:
     l2 = float(terms[0])
     if tol < _LEAST_TOL or l2 == 0.0 or (terms != l2).any():
         return None
-    model = dual_model(objective, l2)
-    return None if model is None else _iterate(objective, model, l2, tol)
+    attempts = (_iterate(objective, model, l2, tol) for model in dual_models(objective, l2))
+    return next(filter(None, attempts), None)
 
 
 def _iterate(
@@ -49,11 +49,16 @@ def _iterate(
     heavy, previous = np.zeros((len(model.columns), width)), np.zeros(width)
     null = 0.5 * (weights @ (targets * targets))
     rounding = max(_ROUNDING, model.error) ** 2 * null
+
+    def is_accurate(squares: Array) -> bool:
+        """`squares` bound the squared length of each target's error in the coefficients."""
+        error = np.broadcast_to(np.sqrt(squares), W.shape)
+        return design.is_sparse or objective.scaled_error(W, error) <= tol / 100.0
+
     for n_steps in range(_MAX_ITERATIONS):
         mean = shares @ defect
         defect -= mean
         W[d:] += mean
-        z, heavy_z, energy = model.solve(defect)
         # The penalty is ``l2 (s a)·(X w) / 2``, so the objective needs only the rows.
         residuals = defect + l2 * a
         values = 0.5 * (weights @ (residuals * defect + l2 * a * targets))
@@ -63,11 +68,15 @@ def _iterate(
         gap = float(((gaps + rounding) / units).max())
         if not math.isfinite(gap):
             return None
-        if gap <= tol or (gaps <= 1e-3 * rounding).all():
-            # The energy is then a bound on the squared length of the coefficients' error.
-            error = np.broadcast_to(np.sqrt(energy), W.shape)
-            if design.is_sparse or objective.scaled_error(W, error) <= tol / 100.0:
-                return Shortcut(W.reshape(1, -1), [[values.sum(), n_steps + 1.0, 1.0]], gap, True)
+        found = Shortcut(W.reshape(1, -1), [[values.sum(), n_steps + 1.0, 1.0]], gap, True)
+        close = gap <= tol or (gaps <= 1e-3 * rounding).all()
+        if close and is_accurate(gaps / (2.0 * l2)):
+            return found
+        z, heavy_z, energy = model.solve(defect)
+        if close and is_accurate(energy):
+            return found
+        if np.isnan(energy).any():
+            return None
         keep, previous = _ratio(energy, previous), energy
         direction, heavy = z + keep * direction, heavy_z + keep * heavy
         V = design.transposed(direction, weights)

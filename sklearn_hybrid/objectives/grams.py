@@ -71,22 +71,23 @@ def normal_equations(design: Design, weights: Array, targets: Array) -> tuple[Ar
     return G[:size, :size].copy(), G[:size, d + 1 :].copy()
 
 
+def row_gram_seconds(design: Design, single: bool) -> float:
+    flops = design.n_rows**2 * design.n_features / (1 + single)
+    return flops * SECONDS_PER_FLOP + design.read_seconds
+
+
 def row_gram(design: Design, roots: Array, single: bool) -> Array:
     """Return the inner products of the centred rows of a dense design, each times its root."""
     n, d, dtype = design.n_rows, design.n_features, np.float32 if single else np.float64
-    seconds = n * n * d * SECONDS_PER_FLOP / (1 + single) + design.read_seconds
+    seconds = row_gram_seconds(design, single)
     parts = [NO_TARGETS] * part_count(design.n_threads, seconds - 3e-9 * n * n)
     unit = (float(design.spread().max() * roots.max()) or 1.0) if single else 1.0
-    # The rows of a C-ordered X are transposed a cache line of the block at a time.
-    height = 16 if design.X.flags.c_contiguous else n
 
     def task(part: int, first: int, last: int) -> None:
         if parts[part] is NO_TARGETS:
             parts[part] = np.zeros((n, n))
         block = work_block(d, n, dtype)
-        kernels.row_gram(
-            design.storage, roots / unit, first, last, height, *block, parts[part].ravel()
-        )
+        kernels.row_gram(design.storage, roots / unit, first, last, *block, parts[part].ravel())
 
     run_rounds(task, d, len(parts), seconds)
     K = _joined(parts, False, np.full(n, unit))

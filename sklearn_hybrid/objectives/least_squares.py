@@ -18,6 +18,7 @@ from .linear import MAX_DENSE_SIZE, NOISE, LinearObjective
 from .linear_summaries import DesignObjective
 from .metrics import CholeskyMetric, Metric, RankRevealingMetric
 from .penalties import Penalty
+from .refined_ridge import refine_ridge
 from .small_lasso import lasso_shortcut
 from .subproblems import DenseSubproblem
 
@@ -91,10 +92,9 @@ class LeastSquares(SquaresObjective, LinearObjective):
         self.first_batch = design.n_rows
         self._products: Array | None = None  # with the targets
         self._grams: dict[bool, tuple[Array, float]] = {}
-        self._dual: dict[float, Shortcut | None] = {}  # by the tolerance
 
     def set_penalty(self, penalty: Penalty) -> None:
-        self.penalty, self._exact, self._dual = penalty, None, {}
+        self.penalty, self._exact = penalty, None
 
     @property
     def compensated(self) -> bool:
@@ -108,15 +108,16 @@ class LeastSquares(SquaresObjective, LinearObjective):
 
     def shortcut(self, w: Array, tol: float) -> Shortcut | None:
         if self.design.n_lines <= self.design.n_rows:
-            return None if self.design.is_sparse or self._grams else self._normal_shortcut(w)
+            if self.design.is_sparse or self._grams:
+                return None
+            plain_ridge = self.penalty.smooth and self.is_penalised and self.width == 1
+            return self._normal_shortcut(w) or (refine_ridge(self, tol) if plain_ridge else None)
         if not self.penalty.smooth:
             return None if self.design.is_sparse or self.width > 1 else lasso_shortcut(self, w, tol)
         # The dual starts afresh, which only its iterations on sparse rows would regret.
         if self.tiny or (self.design.is_sparse and w.any()):
             return None
-        if tol not in self._dual:
-            self._dual = {tol: solve_dual(self, tol)}
-        return self._dual[tol]
+        return solve_dual(self, tol)
 
     def _normal_shortcut(self, w: Array) -> Shortcut | None:
         """Solve the normal equations, which take one read of a dense X."""

@@ -34,7 +34,7 @@ _SECONDS_PER_PAIR_ENTRY = 1e-9
 _RUN_SECONDS = 4e-6
 # About how many sweeps coordinate descent takes on a working set.
 _COLUMN_SWEEPS = 10
-# The share of the rows that the columns scaled by their own curvature may add up to; see `_damped`.
+# The share of the rows that the columns scaled by their own curvature may add up to; see `damped`.
 _SCALED_SHARE = 0.15
 # The Python around one iteration, or around one Gram matrix.
 OVERHEAD_SECONDS = 5e-5
@@ -73,6 +73,7 @@ class LinearObjective(DesignObjective):
         self.pass_seconds = design.sweep_seconds(width) + OVERHEAD_SECONDS
         # A factorisation keeps waiting the threads that a pass would use.
         self._n_waiting = part_count(design.n_threads, self.pass_seconds)
+        self.is_wide = 2 * design.n_features >= design.n_rows
         self.tiny = design.n_rows * self.n_coefs < FEW_ENTRIES
         # Long runs of rows stream from memory as fast as the whole; many runs make a fair sample.
         self.run_length = 1 + int(_RUN_SECONDS * design.n_rows / self.pass_seconds)
@@ -142,22 +143,20 @@ class LinearObjective(DesignObjective):
 
         A column whose few rows have all saturated would otherwise take endless steps.
         """
-        wide = 2 * len(diagonal) >= self.n_examples
-        if not self.saturates or self.is_penalised or not (wide or self.penalty.smooth):
+        if not self.saturates or self.is_penalised or not (self.is_wide or self.penalty.smooth):
             return diagonal
         h = self.row_curvature(w, batch)
         mean = (h if batch is None else h[batch]).sum() / self.share(batch) / self.weights.sum()
-        return (
-            diagonal + (1.0 if wide else _TALL_FLOOR) * mean * self.column_squares[: len(diagonal)]
-        )
+        floor = 1.0 if self.is_wide else _TALL_FLOOR
+        return diagonal + floor * mean * self.column_squares[: len(diagonal)]
 
-    def _damped(self, diagonal: Array, w: Array, batch: Batch) -> Array:
+    def damped(self, diagonal: Array, w: Array, batch: Batch) -> Array:
         """Raise a wide matrix's `diagonal` by the level c at which ``Σ d / (d + c)`` is small.
 
         With more columns than rows, the many light columns together act like a multiple of the
         identity on the rows, which scaling them one by one would spoil.
         """
-        if 2 * len(diagonal) < self.n_examples or self.penalty.l2[0] == 0.0:
+        if not self.is_wide or self.penalty.l2[0] == 0.0:
             return self._unsaturated(diagonal, w, batch)
         h = self.row_curvature(w, batch)
         h = h if batch is None else h[batch]
@@ -175,11 +174,11 @@ class LinearObjective(DesignObjective):
     def diagonal_metric(self, w: Array, batch: Batch) -> Metric:
         sums, diagonal = self.design.moments(self.row_curvature(w, batch), batch)
         if not (self.design.intercept and diagonal[-1] > 0.0):
-            return self.by_score(self._damped(diagonal / self.share(batch), w, batch), w, batch)
+            return self.by_score(self.damped(diagonal / self.share(batch), w, batch), w, batch)
         means = sums / diagonal[-1]
         diagonal[:-1] = np.maximum(diagonal[:-1] - means * sums, 1e-12 * diagonal[:-1])
         diagonal /= self.share(batch)
-        diagonal[:-1] = self._damped(diagonal[:-1], w, batch)
+        diagonal[:-1] = self.damped(diagonal[:-1], w, batch)
         return CentredMetric(self.by_score(diagonal, w, batch), means)
 
     def by_score(self, diagonal: Array, w: Array, batch: Batch) -> Metric:

@@ -10,9 +10,10 @@ from ..kernels.compiler import Array
 from ..kernels.losses import LogisticLoss, SoftmaxLoss
 from ..kernels.probabilities import row_variances, wrong_odds
 from ..kernels.threads import part_count, run_slices
-from .base import Batch, Shortcut
+from .base import Batch, CurvatureModel, Shortcut
 from .design import ALL_ROWS, Design, listed
 from .giant_rows import giant_rows
+from .iterated_hessian import iterated_models
 from .linear import LinearObjective
 from .linear_summaries import DesignObjective
 from .penalties import Penalty
@@ -118,6 +119,10 @@ class LogisticObjective(ClassObjective, LinearObjective):
         # Without a penalty, the loop must decide whether the classes are separable.
         least = 0.0 if self.is_penalised else SEPARATED_LOSS * self.null_value
         return newton_shortcut(self, w, tol, least)
+
+    def curvature_models(self, batch: Batch) -> list[CurvatureModel]:
+        diagonal, *full = super().curvature_models(batch)
+        return [diagonal, *(iterated_models(self, full[0].cost) if batch is None else ()), *full]
 
     def odds(self, w: Array, loss: float) -> float:
         # The plane is lowered by a Kullback-Leibler divergence, which χ² bounds.

@@ -30,8 +30,11 @@ class Metric(ABC):
         decrement estimates the gap.
     error : float
         The relative error expected of a Newton step on a quadratic.
+    solve_cost : float
+        The passes that the latest `solve` took, if it iterates.
     """
 
+    solve_cost = 0.0
     faithful = False
     error = 1.0
 

@@ -177,9 +177,9 @@ class Solver(BaseEstimator, ABC):
         """Tell whether the method may form a Hessian to find its steps."""
         return False
 
-    def has_shortcut(self, objective: Objective, tol: float) -> bool:
-        """Tell whether a run from zero would end with the objective's `Shortcut`."""
-        return False
+    def shortcut(self, objective: Objective, w: Array, settings: Settings) -> Result | None:
+        """Return what `minimize` would, if that is the objective's own `Shortcut`."""
+        return None
 
     def minimize(self, objective: Objective, w: Array, settings: Settings) -> Result:
         """Minimise `objective` from `w`, which is not changed."""

@@ -45,13 +45,13 @@ class Pace:
         needed = math.log(self.decreases[-1] / max(0.1 * self.tol * abs(point.value), 1e-300))
         return max(needed, 0.0) / max(gain, 0.01) + 0.25 * len(self.decreases)
 
-    def budget(self, point: Point) -> float:
-        """Return what a better model may cost now."""
+    def budget(self, point: Point, step_cost: float = 1.0) -> float:
+        """Return what a better model may cost now, when an iteration costs `step_cost`."""
         if self.built_at is None:
             return _OPENING_BUDGET * self.problem.objective.share(point.batch)
         # A quadratic's model is built once; any other's is likely to be renewed.
         credit = 2.0 if self.problem.objective.quadratic else 1.3
-        return min(0.5 * self.remaining(point), credit * self.problem.work)
+        return min(0.5 * step_cost * self.remaining(point), credit * self.problem.work)
 
     def is_current(self, point: Point) -> bool:
         """Tell whether the model describes the Hessian at `point` itself."""
@@ -137,7 +137,8 @@ class Curvature:
 
     def update(self, point: Point) -> bool:
         """Build a model if one is due, and return whether one was built."""
-        models, budget = self.models(point), self.pace.budget(point)
+        step_cost = 1.0 + (self.metric.solve_cost if self.metric else 0.0)
+        models, budget = self.models(point), self.pace.budget(point, step_cost)
         level = max(k for k in range(len(models)) if k <= self.level or models[k].cost <= budget)
         if models[level].full and not (self.metric is not None and models[self.level].full):
             level = self.first_full(point)

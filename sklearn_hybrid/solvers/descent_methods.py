@@ -4,7 +4,6 @@ from abc import abstractmethod
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
-import numpy as np
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from ..kernels.compiler import Array
@@ -190,20 +189,15 @@ class Hybrid(_Descent):
     def uses_hessians(self) -> bool:
         return self.curvature == "auto"
 
-    def _is_automatic(self) -> bool:
-        return self.curvature == "auto" and self.initial_batch == "auto"
+    def _shortcut(self, problem: Problem, w: Array, settings: Settings) -> Result | None:
+        automatic = self.curvature == "auto" and self.initial_batch == "auto"
+        return take_shortcut(problem, w, settings, self.monitor) if automatic else None
 
-    def has_shortcut(self, objective: Objective, tol: float) -> bool:
-        zero = np.zeros(objective.n_params)
-        found = self._is_automatic() and within_run(objective, objective.shortcut, zero, tol)
-        return bool(found and found.gap <= tol)
+    def shortcut(self, objective: Objective, w: Array, settings: Settings) -> Result | None:
+        return within_run(objective, self._shortcut, Problem(objective), w, settings)
 
     def _run(self, problem: Problem, w: Array, settings: Settings) -> Result:
-        if self._is_automatic():
-            result = take_shortcut(problem, w, settings, self.monitor)
-            if result is not None:
-                return result
-        return super()._run(problem, w, settings)
+        return self._shortcut(problem, w, settings) or super()._run(problem, w, settings)
 
     def _is_free_to_choose(self, problem: Problem) -> bool:
         return self.curvature == "auto" and problem.penalty.operator is None

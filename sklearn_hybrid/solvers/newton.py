@@ -1,11 +1,9 @@
 """Newton directions: a Cholesky factor when that is affordable, else conjugate gradients."""
 
 import math
-from collections.abc import Callable
-
-import numpy as np
 
 from ..kernels.compiler import Array
+from ..objectives.conjugate import newton_step
 from .base import Point, Problem
 from .curvature import Curvature
 from .direction import Direction, Step, along
@@ -14,32 +12,6 @@ from .orthant import orthant_step
 # A Hessian that costs more passes than this is left to conjugate gradients, until they prove dear.
 FACTOR_BUDGET = 15.0
 _MAX_CG_STEPS = 250
-
-
-def conjugate_gradients(
-    product: Callable[[Array], Array], solve: Callable[[Array], Array], g: Array, scale: float
-) -> Array:
-    """Solve ``H d = -g`` inexactly, more closely as the decrement falls beside `scale`.
-
-    Where H shows no positive curvature, returns the best descent direction found so far.
-    """
-    direction, residual = np.zeros(len(g)), -g
-    search = solve(residual)
-    size = first = float(residual @ search)
-    target = first * min(0.05, math.sqrt(first / max(scale, 1e-300)))
-    for count in range(_MAX_CG_STEPS):
-        image = product(search)
-        curvature = float(search @ image)
-        if not curvature > 0.0:
-            return direction if count else search
-        direction += size / curvature * search
-        residual = residual - size / curvature * image
-        preconditioned = solve(residual)
-        previous, size = size, float(residual @ preconditioned)
-        if size <= max(target, 1e-6 * first):
-            break
-        search = preconditioned + size / previous * search
-    return direction
 
 
 class ConjugateNewton(Direction):
@@ -54,15 +26,17 @@ class ConjugateNewton(Direction):
         if problem.penalty.smooth:
             problem.charge(point.batch)
             metric = problem.objective.diagonal_metric(point.w, point.batch)
-            return along(point, conjugate_gradients(product, metric.solve, point.gradient, scale))
+            step = newton_step(product, metric.solve, -point.gradient, scale, _MAX_CG_STEPS)[0]
+            return along(point, step)
         scaling = problem.scaling(point)
 
         def solve(slope: Array, free: Array) -> Array:
             # Damping that fades with the slope: there may be more free coordinates than rows.
             damping = scaling * min(1.0, math.sqrt(slope @ (slope / scaling) / max(scale, 1e-300)))
-            return conjugate_gradients(
-                lambda v: product(v) + damping * v, (free / scaling).__mul__, slope, scale
-            )
+            inverse = (free / scaling).__mul__
+            return newton_step(
+                lambda v: product(v) + damping * v, inverse, -slope, scale, _MAX_CG_STEPS
+            )[0]
 
         return orthant_step(problem, point, 1.0 / scaling, solve)
 

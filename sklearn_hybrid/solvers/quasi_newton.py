@@ -72,6 +72,7 @@ class QuasiNewton(PlainQuasiNewton, Auditor):
         if not self.pairs.count or (current and metric.faithful):
             self._gamma = 1.0
         direction = self.pairs.direction(point.gradient, metric.solve, self._gamma)
+        self.problem.work += metric.solve_cost
         error = metric.error if metric.faithful else 1.0
         step = along(
             point, direction, current and metric.faithful, error if current else max(error, 0.5)

@@ -1,0 +1,55 @@
+"""Ridge regression on a dense X with many columns and more rows, without its Gram matrix.
+
+Steps come from conjugate gradients on a `RoundedRows`, and gradients from X. The penalty alone
+turns a gradient into a bound on the coefficients' error, so nothing is assumed of the spectrum.
+"""
+
+import numpy as np
+
+from ..kernels.compiler import Array
+from .base import Shortcut
+from .conjugate import reduce_at_pace
+from .linear import LinearObjective
+from .metrics import CentredMetric, DiagonalMetric, Metric
+from .rounded import ROUNDED_ERROR, RoundedRows, break_even_pace
+
+# A gradient that has fallen to this share of the first is rounding.
+_ROUNDING = 1e-14
+_MOST_STEPS = 8
+
+
+def refine_ridge(objective: LinearObjective, tol: float) -> Shortcut | None:
+    """For one target and an L2 term on every column. Gives up where a Gram matrix is faster."""
+    design, l2 = objective.design, objective.penalty.l2
+    price = objective.hessian_cost(None, None, False) * objective.pass_seconds
+    pace = break_even_pace(design, price)
+    if pace is None:
+        return None
+    w: Array = np.zeros(objective.n_params)
+    value, gradient = objective.loss_gradient(w, None)
+    d, floor = design.n_features, _ROUNDING * np.linalg.norm(gradient)
+    sums, diagonal = design.moments(objective.weights, None)
+    means, diagonal = sums / objective.weights.sum(), diagonal + l2
+    product = RoundedRows(design, diagonal).hessian(objective.weights, l2)
+    metric: Metric = DiagonalMetric(diagonal)
+    if design.intercept:
+        metric = CentredMetric(metric, means)
+    points, steps, share = [], [], ROUNDED_ERROR
+    for count in range(_MOST_STEPS):
+        step = reduce_at_pace(product, metric.solve, gradient, share, pace)
+        if step is None:
+            return None
+        w = w - step
+        value, gradient = objective.loss_gradient(w, None)
+        value, gradient = value + 0.5 * float(l2.dot(w * w)), gradient + l2 * w
+        points.append(w)
+        steps.append([value, count + 3.0, 1.0])
+        centred = gradient[:d] - means * gradient[d:].sum()
+        error = np.linalg.norm(centred) / l2[:d].min()
+        excess = objective.scaled_error(w, np.full(len(w), error)) / max(tol / 100.0, 1e-300)
+        excess = min(excess, float(np.linalg.norm(gradient) / (floor + 1e-300)))
+        if excess <= 1.0:
+            gap = objective.gap_bound(w, value, gradient) / objective.gap_unit(value)
+            return Shortcut(np.array(points), steps, gap, True)
+        share = max(0.5 / excess, ROUNDED_ERROR)
+    return None

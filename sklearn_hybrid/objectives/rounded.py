@@ -1,0 +1,101 @@
+"""Products with a Gram matrix that is too dear to form, from a 16-bit copy of a dense X.
+
+They take about a fifth of the time of a pass. They only find steps: gradients still come from X.
+"""
+
+import math
+
+import numpy as np
+
+from ..kernels.compiler import Array, Kernel
+from ..kernels.rounded import (
+    BLOCK_LINES,
+    RoundedLines,
+    add_gram_product,
+    round_columns,
+    round_rows,
+)
+from ..kernels.threads import part_count, run_rounds, run_slices
+from ..kernels.tiles import line_length, operand
+from .conjugate import Map
+from .design import Design
+
+# The share of a residual that the rounding leaves, however long a step is iterated.
+ROUNDED_ERROR = 1e-4
+# Seconds on one core: for each entry to be copied and to be multiplied, and around a product.
+_SECONDS_TO_ROUND, _SECONDS_TO_MULTIPLY, _OVERHEAD_SECONDS = 1e-9, 1.4e-10, 6e-5
+# The nats by which the residual of a ridge regression must fall, and the passes that checks take.
+_NATS, _PASSES = 30.0, 6.0
+# Even uncorrelated columns seldom allow more nats for each product.
+_BEST_PACE = 0.5
+
+
+def rounding_seconds(design: Design) -> float:
+    return design.n_rows * design.n_features * _SECONDS_TO_ROUND
+
+
+def product_seconds(design: Design) -> float:
+    return design.n_rows * design.n_features * _SECONDS_TO_MULTIPLY + _OVERHEAD_SECONDS
+
+
+def break_even_pace(design: Design, seconds: float) -> float | None:
+    """Return the nats that a product must gain for a ridge regression to take less than `seconds`.
+
+    None says that this is too much to hope for.
+    """
+    spare = seconds - rounding_seconds(design) - _PASSES * design.sweep_seconds(1)
+    needed = _NATS * product_seconds(design)
+    return needed / spare if math.isfinite(spare) and needed < _BEST_PACE * spare else None
+
+
+class RoundedCopy:
+    """The rows of a dense design, or its centred columns. `scale` evens out a line's entries."""
+
+    def __init__(self, design: Design, copy: Kernel, n_lines: int, scale: Array) -> None:
+        self.scale, line = scale, line_length(len(scale), 2)
+        self.lines = RoundedLines(np.empty((n_lines, line), np.int16), np.empty(n_lines))
+        self.n_parts = part_count(design.n_threads, product_seconds(design) - _OVERHEAD_SECONDS)
+
+        def task(part: int, first: int, last: int) -> None:
+            block = operand(BLOCK_LINES * line, np.float32)
+            copy(design.storage, scale, first, last, block, self.lines)
+
+        seconds = rounding_seconds(design)
+        run_rounds(task, n_lines, part_count(design.n_threads, seconds), seconds)
+
+    def gram(self, h: Array | float) -> Map:
+        """Return the product with ``Σ h_i q_i q_iᵀ`` over the scaled lines q."""
+        Q, h = self.lines.values, h * self.lines.units**2
+        top = float(h.max()) or 1.0
+        # Lighter lines would only add subnormal numbers, which are slow.
+        h = np.where(h > 1e-20 * top, h / top, 0.0).astype(np.float32)
+
+        def product(v: Array) -> Array:
+            unit, padded = float(np.abs(v).max()) or 1.0, np.zeros(Q.shape[1], np.float32)
+            padded[: len(v)] = v / unit
+
+            def task(first: int, last: int) -> Array:
+                out = np.zeros(len(padded), np.float32)
+                add_gram_product(Q, h, padded, first, last, out)
+                return out
+
+            parts = run_slices(task, len(Q), self.n_parts)
+            return sum(parts[1:], parts[0])[: len(v)] * np.float64(top * unit)
+
+        return product
+
+
+class RoundedColumns(RoundedCopy):
+    def __init__(self, design: Design, scale: Array) -> None:
+        super().__init__(design, round_columns, design.n_features, scale)
+
+
+class RoundedRows(RoundedCopy):
+    def __init__(self, design: Design, diagonal: Array) -> None:
+        """`diagonal` is about that of the Hessian."""
+        super().__init__(design, round_rows, design.n_rows, diagonal**-0.5)
+
+    def hessian(self, h: Array, l2: Array) -> Map:
+        """Return the product with ``Σ h_i x_i x_iᵀ + diag(l2)``, without the scale."""
+        gram, inverse = self.gram(h), 1.0 / self.scale
+        return lambda v: gram(v * inverse) * inverse + l2 * v
