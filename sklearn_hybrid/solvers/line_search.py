@@ -13,7 +13,7 @@ from .direction import Step
 
 # Values that agree this closely are compared through their gradients, which keep their digits.
 _ROUNDING = 1e-11
-_MAX_TRIALS = 60
+_MAX_TRIALS, _MAX_BISECTIONS = 60, 8
 # Wolfe's curvature condition: a step is too short if it leaves this share of the slope.
 _STEEP = 0.9
 # How far, as a share of the decrease, a function may be from a parabola that stands in for it.
@@ -27,7 +27,7 @@ _MOST_DRIFT = 100.0
 def search(problem: Problem, step: Step) -> tuple[Point, float] | None:
     """Return an acceptable point and its length on the path, or None if there is none."""
     origin, penalty, objective = step.origin, problem.penalty, problem.objective
-    length = 1.0
+    length = rejected = 1.0
     for _ in range(_MAX_TRIALS if step.decrement > 0.0 else 0):
         new = problem.evaluate(step.at(length), origin.batch)
         before, after = elementwise.slopes(origin.w, origin.gradient, new.w, new.gradient)
@@ -45,8 +45,11 @@ def search(problem: Problem, step: Step) -> tuple[Point, float] | None:
         if abs(change) <= rounding and not (steep and length < 1.0):
             change = 0.5 * (before + after) + kinks
         if predicted < 0.0 and change <= step.armijo * predicted:
-            if length < 1.0 or origin.batch is not None:
+            if origin.batch is not None:
                 return new, length
+            if length < 1.0:
+                at_wall = objective.saturates and after + kinks < _STEEP * predicted
+                return _approach(problem, step, new, length, rejected) if at_wall else (new, length)
             if steep:
                 return _lengthen(problem, step, new, _STEEP, 4.0)
             if after < step.steep * before:
@@ -59,6 +62,7 @@ def search(problem: Problem, step: Step) -> tuple[Point, float] | None:
             break
         # The minimum of the parabola through what is known, kept away from both ends.
         shrink = 0.5 * predicted / (predicted - change) if change > predicted else 0.5
+        rejected = length
         length *= min(max(shrink, 0.1), 0.5) if math.isfinite(change) else 0.01
     return None
 
@@ -77,6 +81,24 @@ def _lengthen(
         kinks = problem.penalty.change(best.w, w)
         best, length, factor = new, factor * length, 2.0 * factor
         if not after + kinks < steep * (before + kinks):
+            break
+    return best, length
+
+
+def _approach(
+    problem: Problem, step: Step, best: Point, length: float, rejected: float
+) -> tuple[Point, float]:
+    """Close in on the wall that a saturated example puts in the way, where its curvature shows."""
+    for _ in range(_MAX_BISECTIONS):
+        middle = 0.5 * (length + rejected)
+        new = problem.evaluate(step.at(middle))
+        if not new.value < best.value:
+            rejected = middle
+            continue
+        before, after = elementwise.slopes(best.w, step.origin.gradient, new.w, new.gradient)
+        kinks = problem.penalty.change(best.w, new.w)
+        best, length = new, middle
+        if not after + kinks < _STEEP * (before + kinks):
             break
     return best, length
 
