@@ -26,8 +26,9 @@ from .large_predictions import by_partition, large_score
 from .linear_model import Coordinates, LinearModel
 from .stream_state import after_rows
 
-# Up to this many rows, and half the columns, their inner products cost less than they save.
-_ROW_SPACE_ROWS = 1000
+# Up to this many rows, and half the columns, their inner products cost less than they save: with
+# two classes, and with the dearer and more numerous passes of many.
+_ROW_SPACE_ROWS = (1000, 3000)
 # The intercept of a class without weight, whose true value is minus infinity.
 ABSENT = -1e6
 
@@ -69,7 +70,7 @@ class LogisticProblem:
             self.labels = np.maximum(np.cumsum(self.present) - 1, 0)[data.labels]
         self.width = score_count(len(self.totals))
         self.coordinates = Coordinates(data.design, model._is_isotropic())
-        most_rows = min(_ROW_SPACE_ROWS, data.design.n_features // 2)
+        most_rows = min(_ROW_SPACE_ROWS[self.width > 1], data.design.n_features // 2)
         if self.coordinates.is_wide and smooth and data.design.n_rows <= most_rows:
             self.coordinates.take_row_space(data.weights)
 
