@@ -69,6 +69,21 @@ def _sparse_entry(X: Any, i: int, position: int) -> Any:
 
 
 @generic
+def column_ahead(X: Any, position: int, count: int) -> Any:
+    """Return about the column of the entry that is stored `count` places later."""
+
+
+@column_ahead.register(DenseRows, DenseColumns)
+def _dense_ahead(X: Any, position: int, count: int) -> Any:
+    return position
+
+
+@column_ahead.register(SparseRows)
+def _sparse_ahead(X: Any, position: int, count: int) -> Any:
+    return index(X.indices[min(position + index(count), index(len(X.indices) - 1))])
+
+
+@generic
 def prefetch_row(X: Any, i: int) -> None:
     """Ask for the beginning of row `i`; the processor follows on from there."""
 

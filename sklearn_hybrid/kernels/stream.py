@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 
 from .compiler import Array, borrowing_kernel, helper
 from .losses import differentiate
-from .rows import centred_entry, index, prefetch_row, row_span
+from .partial import prefetch
+from .rows import centred_entry, column_ahead, index, prefetch_row, row_span
 from .stream_rows import move_row, score_row
 
 # The lines of the table of columns. The last is zero between chunks.
@@ -23,6 +24,8 @@ _SHARE, _SQUARES, _STEP, _FACTOR = range(4)
 _ENTRIES_PER_PROX = 16
 # With more than one entry for this many columns, listing them in order saves cache misses.
 _SCAN_SHARE = 4
+# How many entries or columns ahead of their use the tables' scattered places are asked for.
+_AHEAD = 24
 
 
 class StreamPenalty(NamedTuple):
@@ -50,6 +53,11 @@ class StreamClock(NamedTuple):
 
 
 @helper
+def _prefetch_column(table: Array, j: int) -> None:
+    prefetch(table, j * index(table.strides[1] // 8))
+
+
+@helper
 def _add_square(columns: Array, j: int, square: float, weight: float) -> bool:
     """Tell whether it is the column's first in the chunk."""
     earlier, peak = columns[NEW_SQUARES, j], columns[PEAK, j]
@@ -69,10 +77,13 @@ def _measure(
         weight = weights[i]
         if weight > 0.0 and scans:
             for position in range(*row_span(X, i)):
+                if is_sparse:
+                    _prefetch_column(columns, column_ahead(X, position, _AHEAD))
                 j, x = centred_entry(X, i, position)
                 _add_square(columns, j, x * x, weight)
         elif weight > 0.0:
             for position in range(*row_span(X, i)):
+                _prefetch_column(columns, column_ahead(X, position, _AHEAD))
                 j, x = centred_entry(X, i, position)
                 lines[index(count)] = j
                 count += _add_square(columns, j, x * x, weight)
@@ -101,6 +112,9 @@ def _penalise(
     """
     l1 = penalty.l1 * (1.0 - clock.share * left if penalty.grows else 1.0)
     for t, j in enumerate(lines):
+        ahead = lines[min(t + _AHEAD, len(lines) - 1)]
+        _prefetch_column(coef, ahead)
+        _prefetch_column(slack, ahead)
         step, squares, factor = work[_STEP, t], work[_SQUARES, t], work[_FACTOR, t]
         due = damping = shrink = 0.0
         for k in range(len(coef)):
@@ -135,6 +149,7 @@ def _set_steps(
     """
     shares, squares, own, factors = work[_SHARE], work[_SQUARES], work[_STEP], work[_FACTOR]
     for t, j in enumerate(lines):
+        _prefetch_column(columns, lines[min(t + _AHEAD, len(lines) - 1)])
         shares[t], own[t], factors[t] = (
             columns[NEW_SQUARES, j],
             columns[PEAK, j],
@@ -158,6 +173,7 @@ def _set_steps(
         own[t] = step if squares[t] > 1e-290 else 0.0
         shares[t] /= squares[t] + 1e-300
     for t, j in enumerate(lines):
+        prefetch(steps, lines[min(t + _AHEAD, len(lines) - 1)])
         steps[j] = own[t]
     return lengths, (clock.step or 1.0 / (scale * math.sqrt(clock.weight))) if intercept else 0.0
 
