@@ -207,7 +207,7 @@ def epoch(
             for k in range(width):
                 r[k] *= damping
                 bias[k] -= r[k] * bias_step
-            move_row(X, i, steps, r, coef)
+            move_row(X, i, order[min(t + 1, len(order) - 1)], steps, r, coef)
         if penalised:
             left = 1.0 - (turn + 1) / n_rounds
             _penalise(penalty, clock, lines, work, coef, slack, 1.0 / n_rounds, left)

@@ -8,7 +8,7 @@ from typing import Any
 from .compiler import Array, generic, helper
 from .lanes import zeros
 from .partial import add_part, load_part, prefetch
-from .rows import DenseRows, SparseRows, centred_entry, index, row_span
+from .rows import DenseRows, SparseRows, centred_entry, column_ahead, index, row_span
 
 # The scores of a sparse row that are taken at a time.
 _WIDE = 16
@@ -20,8 +20,8 @@ def score_row(X: Any, i: int, steps: Array, coef: Array, z: Array) -> Any:
 
 
 @generic
-def move_row(X: Any, i: int, steps: Array, r: Array, coef: Array) -> None:
-    """``coef -= outer(r, steps · x)``."""
+def move_row(X: Any, i: int, following: int, steps: Array, r: Array, coef: Array) -> None:
+    """``coef -= outer(r, steps · x)``. The row that is `following` may be asked for meanwhile."""
 
 
 @helper
@@ -39,23 +39,18 @@ def _score_by_line(X: Any, i: int, steps: Array, coef: Array, z: Array, scalar: 
     return reach
 
 
-@helper
-def _move_by_line(X: Any, i: int, steps: Array, r: Array, coef: Array) -> None:
-    for k in range(len(r)):
-        change = r[k]
-        for position in range(*row_span(X, i)):
-            j, x = centred_entry(X, i, position)
-            coef[index(k), j] -= change * x * steps[j]
-
-
 @score_row.register(DenseRows)
 def _score_dense(X: Any, i: int, steps: Array, coef: Array, z: Array) -> Any:
     return _score_by_line(X, i, steps, coef, z, False)
 
 
 @move_row.register(DenseRows)
-def _move_dense(X: Any, i: int, steps: Array, r: Array, coef: Array) -> None:
-    _move_by_line(X, i, steps, r, coef)
+def _move_dense(X: Any, i: int, following: int, steps: Array, r: Array, coef: Array) -> None:
+    for k in range(len(r)):
+        change = r[k]
+        for position in range(*row_span(X, i)):
+            j, x = centred_entry(X, i, position)
+            coef[index(k), j] -= change * x * steps[j]
 
 
 @score_row.register(SparseRows)
@@ -74,10 +69,17 @@ def _score_sparse(X: Any, i: int, steps: Array, coef: Array, z: Array) -> Any:
 
 
 @move_row.register(SparseRows)
-def _move_sparse(X: Any, i: int, steps: Array, r: Array, coef: Array) -> None:
+def _move_sparse(X: Any, i: int, following: int, steps: Array, r: Array, coef: Array) -> None:
     width = len(r)
     if width == 1:
-        _move_by_line(X, i, steps, r, coef)
+        change, (start, stop) = r[0], row_span(X, i)
+        jump = row_span(X, following)[0] - start
+        for position in range(start, stop):
+            ahead = column_ahead(X, position, jump)
+            prefetch(coef, ahead)
+            prefetch(steps, ahead)
+            j, x = centred_entry(X, i, position)
+            coef[0, j] -= change * x * steps[j]
         return
     for k in range(0, width, _WIDE):
         changes = load_part(zeros(_WIDE), r, k, width - k)

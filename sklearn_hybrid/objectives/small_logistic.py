@@ -52,8 +52,8 @@ def newton_shortcut(
     objective: LinearObjective, w: Array, tol: float, least_value: float
 ) -> Shortcut | None:
     """Give up if the objective falls under `least_value`."""
-    design = _small_design(objective) if _is_regular(objective) else None
-    if design is None:
+    design = _small_design(objective)
+    if design is None or not _is_regular(objective):
         return None
     d, width, penalty = design.n_features, objective.width, objective.penalty
     block = work_block(design.n_rows, d + 1, np.float64)
