@@ -31,7 +31,7 @@ def gram_seconds(design: Design, n_rows: float, columns: Array | None, single: b
 def work_block(n_rows: int, size: int, dtype: type) -> tuple[Array, int]:
     """Return the work space of a dense Gram matrix of this `size`, and the length of its lines."""
     line = line_length(size, np.dtype(dtype).itemsize)
-    return operand(max(min(n_rows, 512 if size > 512 else 96), 1) * line, dtype), line
+    return operand(max(min(n_rows, max(size, 96), 512), 1) * line, dtype), line
 
 
 def gram(design: Design, h: Array, batch: Batch, lines: Array | None, single: bool) -> Array:
