@@ -38,21 +38,21 @@ def _round_block(block: Array, first: int, count: int, out: RoundedLines) -> Non
 
 @kernel
 def round_rows(
-    X: Any, scale: Array, first: int, last: int, block: Array, out: RoundedLines
+    roots: Array, X: Any, scale: Array, first: int, last: int, block: Array, out: RoundedLines
 ) -> None:
-    """Round the centred rows times `scale`, whose last entry may be for a column of ones.
+    """Round the centred rows times their `roots` and `scale`, which may end on a column of ones.
 
     `block` is float32 zeros, with room for `BLOCK_LINES`.
     """
     columns, picked = np.arange(len(X.center)), np.empty(BLOCK_LINES, np.int64)
-    ones, line = np.ones(BLOCK_LINES), out.values.shape[1]
+    line = out.values.shape[1]
     for start in range(first, last, BLOCK_LINES):
         count = min(BLOCK_LINES, last - start)
         for k in range(count):
             picked[k] = start + k
-        gather_rows(X, picked[:count], ones, columns, scale, block, line)
+        gather_rows(X, picked[:count], roots[start:], columns, scale, block, line)
         for k in range(count if len(scale) > len(columns) else 0):
-            block[k * line + len(columns)] = scale[-1]
+            block[k * line + len(columns)] = scale[-1] * roots[start + k]
         _round_block(block, start, count, out)
 
 

@@ -44,7 +44,10 @@ def newton_step(product: Map, solve: Map, b: Array, scale: float, most: int) -> 
 
 
 def reduce_at_pace(product: Map, solve: Map, b: Array, share: float, pace: float) -> Array | None:
-    """Reduce the residual to a `share` of `b`; None once a product gains less than `pace` nats."""
+    """Reduce the residual to a `share` of `b`, or return None if products gain too few nats.
+
+    The method tends to speed up, so it is given up only at half the `pace` that is wanted.
+    """
     least: list[float] = []
     for x, size in _iterates(product, solve, b):
         least.append(min([size, *least[-1:]]))

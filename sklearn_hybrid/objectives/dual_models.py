@@ -10,10 +10,10 @@ from scipy.linalg import blas
 from ..kernels.compiler import Array
 from .conjugate import reduce_at_pace
 from .design import ALL_ROWS, Design
-from .grams import cancellation, gram, gram_seconds, row_gram, row_gram_seconds
+from .grams import cancellation, gram, gram_seconds, row_gram, row_gram_seconds, typical_entry
 from .linear import MAX_DENSE_SIZE, NOISE, LinearObjective, factor_seconds
 from .metrics import CholeskyMetric
-from .rounded import ROUNDED_ERROR, RoundedColumns, break_even_pace
+from .rounded import ROUNDED_ERROR, RoundedColumns, break_even_pace, penalty_vouches
 
 # Rounding to float32 may distort the rows' inner products by this share, in any direction.
 _DISTORTION = 0.3
@@ -78,7 +78,7 @@ class RoundedMatrix(DualModel):
     def __init__(self, design: Design, weights: Array, l2: float, pace: float) -> None:
         self.roots, self.l2, self.pace = np.sqrt(weights), l2, pace
         self._ones = self.roots * (design.intercept / math.sqrt(weights.sum()))
-        unit = float(design.spread().max() * self.roots.max()) or 1.0
+        unit = typical_entry(design, self.roots)
         self._gram = RoundedColumns(design, self.roots / unit).gram(unit * unit)
 
     def _product(self, v: Array) -> Array:
@@ -161,18 +161,21 @@ def _sparse_models(objective: LinearObjective, l2: float) -> Iterator[DualModel]
         yield heavy
 
 
-def _dense_models(objective: LinearObjective, l2: float) -> Iterator[DualModel]:
+def _dense_models(objective: LinearObjective, l2: float, tol: float) -> Iterator[DualModel]:
     design, weights, n = objective.design, objective.weights, objective.n_examples
     if n > MAX_DENSE_SIZE:
         return
     pace = break_even_pace(design, row_gram_seconds(design, True) + factor_seconds(n))
-    if pace is not None and objective.width == 1:
+    diagonal = weights.max() * design.spread().dot(design.spread())
+    if pace is not None and objective.width == 1 and penalty_vouches(l2, diagonal, tol):
         yield RoundedMatrix(design, weights, l2, pace)
     whole = WholeMatrix(design, weights, l2)
     if whole.metric.faithful and whole.metric.error * math.sqrt(n) < _DISTORTION:
         yield whole
 
 
-def dual_models(objective: LinearObjective, l2: float) -> Iterator[DualModel]:
+def dual_models(objective: LinearObjective, l2: float, tol: float) -> Iterator[DualModel]:
     """Yield the models that may make the dual the faster way, the most promising first."""
-    return (_sparse_models if objective.design.is_sparse else _dense_models)(objective, l2)
+    if objective.design.is_sparse:
+        return _sparse_models(objective, l2)
+    return _dense_models(objective, l2, tol)

@@ -33,7 +33,7 @@ def solve_dual(objective: LinearObjective, tol: float) -> Shortcut | None:
     l2 = float(terms[0])
     if tol < _LEAST_TOL or l2 == 0.0 or (terms != l2).any():
         return None
-    attempts = (_iterate(objective, model, l2, tol) for model in dual_models(objective, l2))
+    attempts = (_iterate(objective, model, l2, tol) for model in dual_models(objective, l2, tol))
     return next(filter(None, attempts), None)
 
 

@@ -71,6 +71,11 @@ def normal_equations(design: Design, weights: Array, targets: Array) -> tuple[Ar
     return G[:size, :size].copy(), G[:size, d + 1 :].copy()
 
 
+def typical_entry(design: Design, roots: Array) -> float:
+    """Return a unit that keeps the dense rows, times their roots, in the range of float32."""
+    return float(design.spread().max() * roots.max()) or 1.0
+
+
 def row_gram_seconds(design: Design, single: bool) -> float:
     flops = design.n_rows**2 * design.n_features / (1 + single)
     return flops * SECONDS_PER_FLOP + design.read_seconds
@@ -81,7 +86,7 @@ def row_gram(design: Design, roots: Array, single: bool) -> Array:
     n, d, dtype = design.n_rows, design.n_features, np.float32 if single else np.float64
     seconds = row_gram_seconds(design, single)
     parts = [NO_TARGETS] * part_count(design.n_threads, seconds - 3e-9 * n * n)
-    unit = (float(design.spread().max() * roots.max()) or 1.0) if single else 1.0
+    unit = typical_entry(design, roots) if single else 1.0
 
     def task(part: int, first: int, last: int) -> None:
         if parts[part] is NO_TARGETS:

@@ -47,7 +47,7 @@ class _Builder:
         diagonal = objective.column_squares * (h.sum() / objective.weights.sum())
         diagonal[:d] = objective.damped(diagonal[:d], w, None)
         rough: Metric = DiagonalMetric(objective.positive(diagonal))
-        self._rows = self._rows or RoundedRows(objective.design, diagonal)
+        self._rows = self._rows or RoundedRows(objective.design, objective.weights, diagonal)
         product = self._rows.hessian(h, objective.penalty.l2)
         if objective.design.intercept:
             sums = product(np.append(np.zeros(d), 1.0))

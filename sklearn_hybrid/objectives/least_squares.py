@@ -210,7 +210,7 @@ class LeastSquares(SquaresObjective, LinearObjective):
         models = super().curvature_models(batch)
         if self.design.is_sparse or math.isinf(models[-1].cost):
             return models
-        # Dense fits promise accurate coefficients, which only a full model can vouch for.
+        # Dense fits promise accurate coefficients, which no other model here can vouch for.
         return models[-1:] if self.unpenalised else models[1:]
 
     def relative_error(self, w: Array, error: Array) -> float:

@@ -1,36 +1,35 @@
 """Ridge regression on a dense X with many columns and more rows, without its Gram matrix.
 
-Steps come from conjugate gradients on a `RoundedRows`, and gradients from X. The penalty alone
+Steps come from conjugate gradients on `RoundedRows`, and gradients from X. The penalty alone
 turns a gradient into a bound on the coefficients' error, so nothing is assumed of the spectrum.
 """
 
 import numpy as np
 
 from ..kernels.compiler import Array
+from ..kernels.elementwise import add_ridge
 from .base import Shortcut
 from .conjugate import reduce_at_pace
 from .linear import LinearObjective
 from .metrics import CentredMetric, DiagonalMetric, Metric
-from .rounded import ROUNDED_ERROR, RoundedRows, break_even_pace
+from .rounded import ROUNDED_ERROR, RoundedRows, break_even_pace, penalty_vouches
 
-# A gradient that has fallen to this share of the first is rounding.
-_ROUNDING = 1e-14
-_MOST_STEPS = 8
+_MOST_STEPS = 6
 
 
 def refine_ridge(objective: LinearObjective, tol: float) -> Shortcut | None:
     """For one target and an L2 term on every column. Gives up where a Gram matrix is faster."""
-    design, l2 = objective.design, objective.penalty.l2
+    design, l2, weights = objective.design, objective.penalty.l2, objective.weights
+    d, total = design.n_features, weights.sum()
     price = objective.hessian_cost(None, None, False) * objective.pass_seconds
     pace = break_even_pace(design, price)
-    if pace is None:
+    if pace is None or not penalty_vouches(l2[:d].min(), total * design.spread().max() ** 2, tol):
         return None
     w: Array = np.zeros(objective.n_params)
     value, gradient = objective.loss_gradient(w, None)
-    d, floor = design.n_features, _ROUNDING * np.linalg.norm(gradient)
-    sums, diagonal = design.moments(objective.weights, None)
-    means, diagonal = sums / objective.weights.sum(), diagonal + l2
-    product = RoundedRows(design, diagonal).hessian(objective.weights, l2)
+    sums, diagonal = design.moments(weights, None)
+    means, diagonal = sums / total, diagonal + l2
+    product = RoundedRows(design, weights, diagonal).hessian(weights, l2)
     metric: Metric = DiagonalMetric(diagonal)
     if design.intercept:
         metric = CentredMetric(metric, means)
@@ -41,13 +40,12 @@ def refine_ridge(objective: LinearObjective, tol: float) -> Shortcut | None:
             return None
         w = w - step
         value, gradient = objective.loss_gradient(w, None)
-        value, gradient = value + 0.5 * float(l2.dot(w * w)), gradient + l2 * w
+        value += add_ridge(gradient, 1.0, l2, w)
         points.append(w)
         steps.append([value, count + 3.0, 1.0])
         centred = gradient[:d] - means * gradient[d:].sum()
         error = np.linalg.norm(centred) / l2[:d].min()
-        excess = objective.scaled_error(w, np.full(len(w), error)) / max(tol / 100.0, 1e-300)
-        excess = min(excess, float(np.linalg.norm(gradient) / (floor + 1e-300)))
+        excess = objective.scaled_error(w, np.full(len(w), error)) / (tol / 100.0)
         if excess <= 1.0:
             gap = objective.gap_bound(w, value, gradient) / objective.gap_unit(value)
             return Shortcut(np.array(points), steps, gap, True)

@@ -3,6 +3,7 @@
 They take about a fifth of the time of a pass. They only find steps: gradients still come from X.
 """
 
+import functools
 import math
 
 import numpy as np
@@ -28,6 +29,8 @@ _SECONDS_TO_ROUND, _SECONDS_TO_MULTIPLY, _OVERHEAD_SECONDS = 1e-9, 1.4e-10, 6e-5
 _NATS, _PASSES = 30.0, 6.0
 # Even uncorrelated columns seldom allow more nats for each product.
 _BEST_PACE = 0.5
+# Under this share of the diagonal, `tol` times an L2 term is too near the rounding of a residual.
+_LEAST_PENALTY = 2e-12
 
 
 def rounding_seconds(design: Design) -> float:
@@ -48,11 +51,16 @@ def break_even_pace(design: Design, seconds: float) -> float | None:
     return needed / spare if math.isfinite(spare) and needed < _BEST_PACE * spare else None
 
 
+def penalty_vouches(l2: float, diagonal: float, tol: float) -> bool:
+    """Tell whether, beside a Gram matrix's `diagonal`, rounding lets `l2` bound a ridge's error."""
+    return l2 * min(tol, 1e-6) > _LEAST_PENALTY * diagonal
+
+
 class RoundedCopy:
     """The rows of a dense design, or its centred columns. `scale` evens out a line's entries."""
 
     def __init__(self, design: Design, copy: Kernel, n_lines: int, scale: Array) -> None:
-        self.scale, line = scale, line_length(len(scale), 2)
+        line = line_length(len(scale), 2)
         self.lines = RoundedLines(np.empty((n_lines, line), np.int16), np.empty(n_lines))
         self.n_parts = part_count(design.n_threads, product_seconds(design) - _OVERHEAD_SECONDS)
 
@@ -91,11 +99,13 @@ class RoundedColumns(RoundedCopy):
 
 
 class RoundedRows(RoundedCopy):
-    def __init__(self, design: Design, diagonal: Array) -> None:
-        """`diagonal` is about that of the Hessian."""
-        super().__init__(design, round_rows, design.n_rows, diagonal**-0.5)
+    def __init__(self, design: Design, weights: Array, diagonal: Array) -> None:
+        """`diagonal` is about that of the Hessian. With their `weights`, no rows overflow."""
+        self._weights, self._sizes = np.where(weights > 0.0, weights, 1.0), np.sqrt(diagonal)
+        copy = functools.partial(round_rows, np.sqrt(weights))
+        super().__init__(design, copy, design.n_rows, 1.0 / self._sizes)
 
     def hessian(self, h: Array, l2: Array) -> Map:
-        """Return the product with ``Σ h_i x_i x_iᵀ + diag(l2)``, without the scale."""
-        gram, inverse = self.gram(h), 1.0 / self.scale
-        return lambda v: gram(v * inverse) * inverse + l2 * v
+        """Return the product with ``Σ h_i x_i x_iᵀ + diag(l2)``."""
+        gram, sizes = self.gram(h / self._weights), self._sizes
+        return lambda v: gram(v * sizes) * sizes + l2 * v

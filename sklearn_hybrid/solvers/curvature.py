@@ -37,7 +37,7 @@ class Pace:
         self.decreases.append(max(old.value - new.value, 1e-16 * abs(old.value), 1e-300))
 
     def remaining(self, point: Point) -> float:
-        """Return the passes still needed at the recent rate."""
+        """Return the iterations still needed at the recent rate."""
         span = min(len(self.decreases) - 1, max(3, len(self.decreases) // 2))
         if span < 1:
             return 0.0

@@ -1,8 +1,8 @@
 """Backtracking on the Armijo condition, for every direction.
 
 A full step that leaves the slope steep is lengthened: where a non-convex function curves downwards,
-or where the direction asks for it. A line that is a parabola is minimised by interpolation, which
-makes L-BFGS as good as conjugate gradients.
+or where the direction asks for it. So is a shortened one on a saturating loss, by bisection. A line
+that is a parabola is minimised by interpolation, which makes L-BFGS as good as conjugate gradients.
 """
 
 import math
@@ -67,20 +67,23 @@ def search(problem: Problem, step: Step) -> tuple[Point, float] | None:
     return None
 
 
+def _stays_steep(problem: Problem, step: Step, earlier: Point, new: Point, steep: float) -> bool:
+    before, after = elementwise.slopes(earlier.w, step.origin.gradient, new.w, new.gradient)
+    kinks = problem.penalty.change(earlier.w, new.w)
+    return after + kinks < steep * (before + kinks)
+
+
 def _lengthen(
     problem: Problem, step: Step, best: Point, steep: float, factor: float
 ) -> tuple[Point, float]:
     # The factor grows too, so an unbounded function reaches the end of float64 in 45 trials.
     length = 1.0
     for _ in range(_MAX_TRIALS):
-        w = problem.penalty.project(step.at(factor * length))
-        new = problem.evaluate(w)
+        new = problem.evaluate(problem.penalty.project(step.at(factor * length)))
         if not new.value < best.value:
             break
-        before, after = elementwise.slopes(best.w, step.origin.gradient, w, new.gradient)
-        kinks = problem.penalty.change(best.w, w)
-        best, length, factor = new, factor * length, 2.0 * factor
-        if not after + kinks < steep * (before + kinks):
+        earlier, best, length, factor = best, new, factor * length, 2.0 * factor
+        if not _stays_steep(problem, step, earlier, new, steep):
             break
     return best, length
 
@@ -95,10 +98,8 @@ def _approach(
         if not new.value < best.value:
             rejected = middle
             continue
-        before, after = elementwise.slopes(best.w, step.origin.gradient, new.w, new.gradient)
-        kinks = problem.penalty.change(best.w, new.w)
-        best, length = new, middle
-        if not after + kinks < _STEEP * (before + kinks):
+        earlier, best, length = best, new, middle
+        if not _stays_steep(problem, step, earlier, new, _STEEP):
             break
     return best, length
 

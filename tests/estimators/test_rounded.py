@@ -44,7 +44,7 @@ def test_products_have_four_digits(shape, store):
     A = np.column_stack([X - design.center, np.ones(len(X))])
     scale = np.linalg.norm(A, axis=0)
     v, u = rng.standard_normal(len(scale)) / scale, rng.standard_normal(len(X))
-    found = rounded.RoundedRows(design, scale**2).hessian(h, scale**2)(v) / scale
+    found = rounded.RoundedRows(design, h, scale**2).hessian(h, scale**2)(v) / scale
     expected = A.T @ (h * (A @ v)) / scale + scale * v
     assert_allclose(found, expected, atol=2e-4 * np.abs(expected).max())
     B = h[:, None] * A[:, :-1]
@@ -84,6 +84,26 @@ def test_a_weak_direction_is_not_overlooked(seed, shape, alpha, spread, twins):
     coef = by_svd(X, y[:, None], np.ones(len(y)), alpha, True)[0][0]
     found = HybridLinearRegression(alpha).fit(X, y).coef_
     assert np.abs(found - coef).max() <= 1e-8 * np.abs(coef).max()
+
+
+@pytest.mark.parametrize("alpha", [1e-10, 1e-6, 1e-2])
+def test_a_column_that_is_the_sum_of_two_gets_its_share(alpha):
+    rng = np.random.default_rng(5)
+    X = rng.integers(-9, 10, (600, 150)) * 1.0
+    X[:, 2] = X[:, 0] + X[:, 1]
+    y = X @ rng.standard_normal(150)
+    coef = HybridLinearRegression(alpha).fit(X, y).coef_
+    assert abs(coef[0] + coef[1] - coef[2]) <= 1e-7 * np.abs(coef).max()
+
+
+def test_a_row_without_weight_may_be_huge():
+    rng = np.random.default_rng(6)
+    X, weights = rng.standard_normal((40, 20)), np.arange(40.0)
+    X[0] = 1e99
+    design, v = Design(X, 1).for_training(weights, False), rng.standard_normal(20)
+    found = rounded.RoundedRows(design, weights, np.ones(20)).hessian(weights, np.zeros(20))(v)
+    expected = (weights[1:] * (X[1:] @ v)) @ X[1:]
+    assert_allclose(found, expected, atol=2e-4 * np.abs(expected).max())
 
 
 @pytest.mark.parametrize("shape", [(600, 150), (150, 600)])
