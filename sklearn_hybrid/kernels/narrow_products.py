@@ -7,9 +7,9 @@ for four lines of length `line`, which take the table's columns. See `table_prod
 from typing import Any
 
 from .compiler import REGISTER_BYTES, Array, helper
-from .lanes import LANES, total, zeros
+from .lanes import LANES, zeros
 from .partial import add_part, load_part, prefetch
-from .products import add_products, combination, four_lines, four_parts
+from .products import add_products, add_totals, combination, four_factors, four_lines, four_parts
 from .rows import index
 
 _WIDE = max(REGISTER_BYTES // 8, LANES)
@@ -24,14 +24,6 @@ def _add_tile(sums: Any, x: Any, block: Array, line: int, j: int, count: int) ->
         add_products(sums[2], x, load_part(zero, block, j + 2 * line, count)),
         add_products(sums[3], x, load_part(zero, block, j + 3 * line, count)),
     )
-
-
-@helper
-def _add_totals(sums: Any, out: Array, i: int, n_rows: int, k: int, width: int) -> None:
-    totals = total(sums[0]), total(sums[1]), total(sums[2]), total(sums[3])
-    for t in range(4):
-        if i + t < n_rows and k < width:
-            out[index((i + t) * width + k)] += totals[t]
 
 
 @helper
@@ -54,21 +46,11 @@ def multiply_narrow(
                 sums = _add_tile(sums, four_parts(zero, X, rows, j, _WIDE), block, line, j, _WIDE)
             x = four_parts(zero, X, rows, whole, d - whole)
             a, b, c, e = _add_tile(sums, x, block, line, whole, d - whole)
-            _add_totals(a, out, i - start, stop - start, first, width)
-            _add_totals(b, out, i - start, stop - start, first + 1, width)
-            _add_totals(c, out, i - start, stop - start, first + 2, width)
-            _add_totals(e, out, i - start, stop - start, first + 3, width)
-
-
-@helper
-def _factors(R: Array, i: int, n_rows: int, k: int, width: int) -> Any:
-    place = i * width + min(k, width - 1)
-    return (
-        R[index(place)],
-        R[index(place + width)] if i + 1 < n_rows else 0.0,
-        R[index(place + 2 * width)] if i + 2 < n_rows else 0.0,
-        R[index(place + 3 * width)] if i + 3 < n_rows else 0.0,
-    )
+            place, count = (i - start) * width + first, stop - i
+            add_totals(out, place, width, count, a)
+            add_totals(out, place + 1, width, count if first + 1 < width else 0, b)
+            add_totals(out, place + 2, width, count if first + 2 < width else 0, c)
+            add_totals(out, place + 3, width, count if first + 3 < width else 0, e)
 
 
 @helper
@@ -86,15 +68,17 @@ def accumulate_narrow(
     (d, width), zero, n_rows = out.shape, zeros(_WIDE), stop - start
     whole = d - d % _WIDE
     for first in range(0, width, 4):
+        columns = four_lines(first, width)
         for j in range(4 * line):
             block[j] = 0.0
         for i in range(n_rows // 4 + (n_rows % 4 > 0)):
             rows, ahead = four_lines(start + 4 * i, stop), (3 * stop + 4 * i - start) * d // 2
+            place, count = 4 * i * width, n_rows - 4 * i
             factors = (
-                _factors(R, 4 * i, n_rows, first, width),
-                _factors(R, 4 * i, n_rows, first + 1, width),
-                _factors(R, 4 * i, n_rows, first + 2, width),
-                _factors(R, 4 * i, n_rows, first + 3, width),
+                four_factors(R, place + columns[0], width, count),
+                four_factors(R, place + columns[1], width, count),
+                four_factors(R, place + columns[2], width, count),
+                four_factors(R, place + columns[3], width, count),
             )
             for j in range(0, whole, _WIDE):
                 prefetch(X.values, ahead + 2 * j)

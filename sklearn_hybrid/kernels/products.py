@@ -105,21 +105,28 @@ def four_lines(first: int, stop: int) -> Any:
 
 
 @helper
-def _four_factors(v: Array, first: int, stop: int) -> Any:
+def four_factors(v: Array, first: int, stride: int, count: int) -> Any:
+    """Return four entries from `first` on, with zeros in place of all but `count`."""
     return (
-        v[first],
-        v[first + 1] if first + 1 < stop else 0.0,
-        v[first + 2] if first + 2 < stop else 0.0,
-        v[first + 3] if first + 3 < stop else 0.0,
+        v[index(first)],
+        v[index(first + stride)] if count > 1 else 0.0,
+        v[index(first + 2 * stride)] if count > 2 else 0.0,
+        v[index(first + 3 * stride)] if count > 3 else 0.0,
     )
 
 
 @helper
-def _add_four(out: Array, first: int, stop: int, totals: Any) -> None:
-    out[index(first)] += totals[0]
-    for k in range(1, 4):
-        if first + k < stop:
-            out[index(first + k)] += totals[k]
+def _add_four(out: Array, first: int, stride: int, count: int, totals: Any) -> None:
+    for k in range(4):
+        if k < count:
+            out[index(first + k * stride)] += totals[k]
+
+
+@helper
+def add_totals(out: Array, first: int, stride: int, count: int, sums: Any) -> None:
+    """Add up the lanes of four vectors, and add the first `count` results from `first` on."""
+    totals = total(sums[0]), total(sums[1]), total(sums[2]), total(sums[3])
+    _add_four(out, first, stride, count, totals)
 
 
 @helper
@@ -159,8 +166,8 @@ def _multiply_rows(X: Any, start: int, stop: int, w: Array, out: Array, lazy: bo
             sums = add_products(sums, x, load_part(zero, w, j, LANES))
         prefetch(X.values, ahead + 2 * whole)
         x = four_parts(zero, X, lines, whole, d - whole)
-        p, q, s, t = add_products(sums, x, load_part(zero, w, whole, d - whole))
-        _add_four(out, i - start, stop - start, (total(p), total(q), total(s), total(t)))
+        sums = add_products(sums, x, load_part(zero, w, whole, d - whole))
+        add_totals(out, i - start, 1, stop - i, sums)
 
 
 @accumulate.register(DenseRows)
@@ -169,7 +176,7 @@ def _accumulate_rows(X: Any, start: int, stop: int, r: Array, out: Array) -> Non
     rest = zero
     whole = d - d % LANES
     for i in range(start, stop, 4):
-        lines, factors = four_lines(i, stop), _four_factors(r, i - start, stop - start)
+        lines, factors = four_lines(i, stop), four_factors(r, i - start, 1, stop - i)
         ahead = (3 * stop + i - 2 * start) * d // 2
         for j in range(0, whole, LANES):
             prefetch(X.values, ahead + 2 * j)
@@ -184,7 +191,7 @@ def _multiply_columns(X: Any, start: int, stop: int, w: Array, out: Array, lazy:
     A, center = X.values, X.center
     for j in range(0, len(center), 4):
         a, b, c, d = four_lines(j, len(center))
-        p, q, s, t = _four_factors(w, j, len(center))
+        p, q, s, t = four_factors(w, j, 1, len(center) - j)
         if lazy and p == q == s == t == 0.0:
             continue
         ma, mb, mc, md = center[a], center[b], center[c], center[d]
@@ -208,4 +215,4 @@ def _accumulate_columns(X: Any, start: int, stop: int, r: Array, out: Array) -> 
             q += (A[b, i] - mb) * r[k]
             s += (A[c, i] - mc) * r[k]
             t += (A[d, i] - md) * r[k]
-        _add_four(out, j, len(center), (p, q, s, t))
+        _add_four(out, j, 1, len(center) - j, (p, q, s, t))

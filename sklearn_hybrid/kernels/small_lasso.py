@@ -14,9 +14,7 @@ from .separable import Separable, duality_gap, l1_norm, priorities
 from .sweeps import sweep
 
 # Candidates always admitted to a working set.
-_ROOM = 64
-# The rounding of a Gram matrix's entries, relative to its diagonal.
-_NOISE = 4e-15
+ROOM = 64
 
 
 @helper
@@ -39,13 +37,14 @@ def _threshold(priority: Array, wanted: int) -> float:
 @kernel
 def lasso_steps(
     X: Any, loss: Any, block_rows: int, rows: Array, no_targets: Array, block: Array, line: int,
-    l2: Array, terms: Any, scaling: Array, tol: float,
+    l2: Array, terms: Any, scaling: Array, noise: float, tol: float,
     gradient: Array, points: Array, values: Array,
 ) -> int:  # fmt: skip
     """Step from ``points[0]`` until the relative duality gap is within `tol`. Return how often.
 
     Fills the next lines of `points`, their `values` and the last `gradient`. Returns zero if they
-    run out, or if a working set does not fit in the lines of `block`. `rows` is empty.
+    run out, or if a working set does not fit in the lines of `block`. `rows` is empty, and
+    `noise` is as in `add_diagonal`.
     """
     n, d, size, first = len(loss.weights), len(X.center), len(l2), np.int64(0)
     w, g, priority = np.zeros(d + 1), np.empty(d + 1), np.empty(d)
@@ -65,7 +64,7 @@ def lasso_steps(
             return count
 
         n_free, n_violators = priorities(terms, w[:d], gradient, scaling, priority)
-        wanted = n_free + min(n_violators + _ROOM // 2, n_free + _ROOM)
+        wanted = n_free + min(n_violators + ROOM // 2, n_free + ROOM)
         level, chosen, m = _threshold(priority, min(wanted, line - 1)), np.empty(d + 1, np.int64), 0
         for j in range(d):
             chosen[m] = j
@@ -87,8 +86,8 @@ def lasso_steps(
                 H[a, b] = G[a, b]
             x[a], slope[a], ridge[a], own.l1[a] = w[j], gradient[j], l2[j], terms.l1[j]
             own.lower[a], own.upper[a] = terms.lower[j], terms.upper[j]
-        add_diagonal(H, ridge, np.float64(_NOISE))
-        minimize(own, H, x, slope, 0.01 if n_violators > _ROOM // 2 else 0.0)
+        add_diagonal(H, ridge, noise)
+        minimize(own, H, x, slope, 0.01 if n_violators > ROOM // 2 else 0.0)
         for a in range(m):
             w[chosen[a]] = x[a]
     return 0

@@ -3,11 +3,11 @@
 import numpy as np
 
 from ..kernels.compiler import Array
-from ..kernels.small_lasso import lasso_steps
+from ..kernels.small_lasso import ROOM, lasso_steps
 from .base import Shortcut
 from .design import ALL_ROWS
 from .grams import NO_TARGETS, gram_seconds, work_block
-from .linear import LinearObjective
+from .linear import NOISE, LinearObjective
 
 # The most that a pass and the largest Gram matrix may take together. Beyond it the descent loop,
 # with its threads and its float32 products, gains more than its Python costs.
@@ -19,7 +19,7 @@ def lasso_shortcut(objective: LinearObjective, w: Array, tol: float) -> Shortcut
     """For one target and a dense X."""
     design, penalty = objective.design, objective.penalty
     # A lasso has at most as many free coefficients as rows.
-    largest = np.arange(min(2 * design.n_rows + 64, design.n_features))
+    largest = np.arange(min(2 * design.n_rows + ROOM, design.n_features))
     seconds = objective.pass_seconds + gram_seconds(design, design.n_rows, largest, False)
     if seconds > _SECONDS or not objective.needs_certificate():
         return None
@@ -32,7 +32,7 @@ def lasso_shortcut(objective: LinearObjective, w: Array, tol: float) -> Shortcut
     count = lasso_steps(
         design.storage, objective.loss, design.block_rows, ALL_ROWS, NO_TARGETS,
         *work_block(design.n_rows, len(largest) + 1, np.float64), penalty.l2, penalty.terms,
-        design.spread() ** 2 + 1e-300, 0.1 * tol, gradient, points, values,
+        design.spread() ** 2 + 1e-300, NOISE[False], 0.1 * tol, gradient, points, values,
     )  # fmt: skip
     if not count:
         return None
