@@ -40,6 +40,8 @@ class CurvatureModel(NamedTuple):
     build: Callable[[Array, Batch], Metric]
     full: bool = False  # whether it has every entry, and so may be faithful
     drift: float = DRIFT
+    # Builds it as if a change of one in every score would cost the last argument more.
+    build_damped: Callable[[Array, Batch, float], Metric] | None = None
 
 
 class Shortcut(NamedTuple):
@@ -205,13 +207,14 @@ class Objective(ABC):
         # The pairs of L-BFGS correct a diagonal by far more than renewing it would.
         return CurvatureModel(self.renewal * self.share(batch), self.diagonal_metric, drift=1.0)
 
+    def full_model(self, batch: Batch, exact: bool) -> CurvatureModel:
+        build = functools.partial(self.dense_metric, exact=exact)
+        return CurvatureModel(self.hessian_cost(None, batch, exact), build, True)
+
     def curvature_models(self, batch: Batch) -> list[CurvatureModel]:
         """Return the models within reach, from the cheapest to the best."""
-        models = [self.diagonal_model(batch)]
-        for exact in (False, True):
-            build = functools.partial(self.dense_metric, exact=exact)
-            models.append(CurvatureModel(self.hessian_cost(None, batch, exact), build, True))
-        return models
+        rough, exact = self.full_model(batch, False), self.full_model(batch, True)
+        return [self.diagonal_model(batch), rough, exact]
 
     def diagonal_metric(self, w: Array, batch: Batch) -> Metric:
         return DiagonalMetric(self.scaling(w, batch))

@@ -1,5 +1,6 @@
 """The logistic loss. More than two classes add their curvature in `multinomial`."""
 
+import functools
 import math
 import operator
 from abc import abstractmethod
@@ -13,9 +14,11 @@ from ..kernels.threads import part_count, run_slices
 from .base import Batch, CurvatureModel, Shortcut
 from .design import ALL_ROWS, Design, listed
 from .giant_rows import giant_rows
+from .grams import gram
 from .iterated_hessian import iterated_models
 from .linear import LinearObjective
-from .linear_summaries import DesignObjective
+from .linear_summaries import DesignObjective, factor_hessian
+from .metrics import Metric
 from .penalties import Penalty
 from .small_logistic import newton_shortcut
 
@@ -122,7 +125,24 @@ class LogisticObjective(ClassObjective, LinearObjective):
 
     def curvature_models(self, batch: Batch) -> list[CurvatureModel]:
         diagonal, *full = super().curvature_models(batch)
-        return [diagonal, *(iterated_models(self, full[0].cost) if batch is None else ()), *full]
+        iterated = iterated_models(self, full[0].cost) if batch is None else []
+        return [diagonal, *iterated, *full]
+
+    def full_model(self, batch: Batch, exact: bool) -> CurvatureModel:
+        damped = functools.partial(self._damped_metric, exact=exact)
+        return super().full_model(batch, exact)._replace(build_damped=damped)
+
+    @functools.cached_property
+    def _mean_gram(self) -> Array:
+        return gram(self.design, self.weights / self.weights.sum(), None, None, False)
+
+    def _damped_metric(self, w: Array, batch: Batch, damping: float, exact: bool) -> Metric:
+        H, noise = self.hessian(w, batch, None, exact)
+        for k in range(self.width):
+            H[k :: self.width, k :: self.width] += damping * self._mean_gram
+        metric = factor_hessian(H, self.penalty.l2, noise, self.design, None)
+        metric.faithful = False
+        return metric
 
     def odds(self, w: Array, loss: float) -> float:
         # The plane is lowered by a Kullback-Leibler divergence, which χ² bounds.

@@ -16,6 +16,15 @@ from .grams import row_gram
 _ROUNDING, _RESOLVED = 1e-13, 1e-7
 
 
+def _join_twins(factor: Array, tolerance: float) -> None:
+    """Give equal rows equal coordinates: a fit without a penalty would tell roundings apart."""
+    rank, squares = factor.shape[1], np.einsum("ik,ik->i", factor, factor)
+    distances = squares[rank:, None] + squares - 2.0 * factor[rank:] @ factor.T
+    close = distances <= tolerance
+    np.fill_diagonal(close[:, rank:], True)
+    factor[rank:] = factor[close.argmax(axis=1)]
+
+
 class RowSpace:
     """``X - center = coordinates @ Qᵀ`` for a dense design, with Q orthonormal.
 
@@ -40,6 +49,7 @@ class RowSpace:
             and factor[rank - 1, -1] ** 2 > _RESOLVED * top
             and (complete or squares[squares > 0.0].min(initial=top) > _RESOLVED * top)
         ):
+            _join_twins(factor, _ROUNDING * top)
             self.coordinates = np.empty(factor.shape)
             self.coordinates[pivots - 1] = factor
 

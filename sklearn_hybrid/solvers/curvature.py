@@ -17,6 +17,10 @@ _OPENING_BUDGET = 5.0
 _NOISY = 2e-3
 # A run that should end within this many times the price of a model does not renew it.
 _ENDING = 1.5
+# A step that is cut to under this share has run along directions that only saturated examples curve.
+_OVERSHOT = 0.05
+# The damping that then begins, and at which it ends, as shares of the objective.
+_FIRST_DAMPING, _LAST_DAMPING = 1e-3, 1e-8
 
 
 class Pace:
@@ -94,6 +98,7 @@ class Curvature:
         self.level = 0
         self._models: list[CurvatureModel] = []
         self._batch: object = self
+        self._damping, self._overshot = 0.0, False
 
     def inherit(self, earlier: "Curvature") -> None:
         """Start at its level and, until the objective moves, with its model."""
@@ -116,11 +121,27 @@ class Curvature:
             self.level = min(self.level, len(self._models) - 1)
         return self._models
 
-    def build(self, point: Point, level: int) -> None:
+    def learn(self, old: Point, new: Point, length: float) -> None:
+        self.pace.learn(old, new)
+        self._overshot |= length < _OVERSHOT and self.level > 0
+
+    def _next_damping(self) -> float:
+        """Levenberg and Marquardt's rule."""
+        if self._overshot:
+            self._damping = max(3.0 * self._damping, _FIRST_DAMPING)
+        else:
+            self._damping *= 0.1 * (self._damping > _LAST_DAMPING)
+        self._overshot = False
+        return self._damping
+
+    def build(self, point: Point, level: int, damping: float = 0.0) -> None:
         model = self.models(point)[level]
         self.problem.charge(point.batch, model.cost)
         self.metric, self.level = None, level  # frees the old one first
-        self.metric = model.build(point.w, point.batch)
+        if damping and model.build_damped:
+            self.metric = model.build_damped(point.w, point.batch, damping * point.value)
+        else:
+            self.metric = model.build(point.w, point.batch)
         self.pace.restart(point)
 
     def build_faithful(self, point: Point) -> None:
@@ -153,6 +174,6 @@ class Curvature:
             or level > self.level
             or self.pace.is_stale(point, models[level].cost, models[level].drift)
         ):
-            self.build(point, level)
+            self.build(point, level, self._next_damping())
             return True
         return False

@@ -90,7 +90,7 @@ class QuasiNewton(PlainQuasiNewton, Auditor):
         # follows the stiffest directions, which the pairs already hold, and costs a second solve.
         best = length * self.pairs.add(old, new)
         self._gamma *= min(max(best, 1.0 / _MOST_RESCALING), _MOST_RESCALING)
-        self.curvature.pace.learn(old, new)
+        self.curvature.learn(old, new, length)
 
     def inherit(self, earlier: Direction | None) -> None:
         if isinstance(earlier, QuasiNewton):

@@ -20,7 +20,7 @@ CASES = int(os.environ.get("SKLEARN_HYBRID_CASES", "150"))
 
 CONSTANT_TARGET = {5554, 6994}
 # Problems on which a fit once fell short.
-HARD = {308, 531, 2212, 2571, 3026, 3465, 4319, 4664, 5150, 8742}
+HARD = {308, 531, 2212, 2571, 3026, 3465, 4319, 4334, 4664, 5150, 8742, 101_015}
 # Problems whose objective at the optimum is lost in rounding.
 BEYOND = {7611}
 # The rounding of float32 alone separates some rows, so the descent has no end, and says so.
