@@ -231,7 +231,7 @@ class LeastSquares(SquaresObjective, LinearObjective):
             units = np.sqrt(np.abs(self._grams[True][0].diagonal()))[:, None]
             before, after = (np.abs(v.reshape(table.shape) * units).max(axis=0) for v in (w, moved))
             short = (np.maximum(before, after) <= _LONG_MOVE * np.minimum(before, after)).all()
-            if solved_exactly and short:
+            if solved_exactly and short and metric.least > _COMPENSATE_BELOW:
                 return moved
             # A long move along a rounded null space shows in the residuals; one step undoes that.
             gradient = self.loss_gradient(moved, None)[1] + self.penalty.l2 * moved

@@ -149,15 +149,18 @@ class RankRevealingMetric(Metric):
         self.factor, self.scale = np.asfortranarray(np.tril(factor[:rank, :rank])), scale[:, None]
         V = np.zeros((size, len(self.weak)))
         V[self.weak, np.arange(len(self.weak))] = scale[self.weak]
-        HV = H @ V
+        self.V, vectors = V - self._solve_good(H @ V), np.eye(len(self.weak))
         pivot = self.factor.diagonal().min(initial=1.0) ** 2
         for _ in range(2):
-            V -= self._solve_good(HV)
-            HV = product(V) if V.size else HV
+            # A product's rounding grows with the curvature of its direction. So the second look is
+            # along the eigenvectors of the first, where real curvature no longer leaks into none.
+            V = self.V @ vectors
+            HV = product(V) if V.size else V
             correction = self._solve_good(HV)
             schur = V.T @ HV - correction.T @ HV
-            self.V = V - correction
-            values, vectors = np.linalg.eigh(0.5 * (schur + schur.T))
+            self.V -= correction @ vectors.T
+            values, turn = np.linalg.eigh(0.5 * (schur + schur.T))
+            vectors = vectors @ turn
             rounding = _ROUNDINGS * EPSILON * (magnitudes @ np.abs(self.V @ vectors))
             real = values > np.maximum(rounding**2, _ROUNDINGS * EPSILON * values.max(initial=0.0))
             if pivot > _WELL_CONDITIONED and not real.any():

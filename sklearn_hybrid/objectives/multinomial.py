@@ -156,21 +156,26 @@ class MultinomialObjective(LogisticObjective):
                 gram = self.gram_seconds(self._block_draws(batch, n_blocks), None, False)
                 seconds = n_blocks * (gram + factor_seconds(size) + OVERHEAD_SECONDS)
                 build = functools.partial(self._block_metric, shared=n_blocks == 1)
-                models.append(CurvatureModel(seconds / self.pass_seconds, build, drift=drift))
+                # Where a penalty bounds the steps, damping the blocks only costs iterations.
+                damped = None if self.is_penalised else build
+                cost = seconds / self.pass_seconds
+                models.append(CurvatureModel(cost, build, drift=drift, build_damped=damped))
         return [*models, exact] if exact.cost < rough.cost + 1.0 else [*models, rough, exact]
 
-    def _block_metric(self, w: Array, batch: Batch, shared: bool) -> Metric:
+    def _block_metric(
+        self, w: Array, batch: Batch, damping: float = 0.0, *, shared: bool
+    ) -> Metric:
         """Keep each class's diagonal block of the Hessian or, if `shared`, their mean."""
         (P, weights), width, size = self.probabilities(w, batch), self.width, self.design.n_lines
         n_blocks = 1 if shared else width
-        draws = self._block_draws(batch, n_blocks)
-
+        draws, floor = self._block_draws(batch, n_blocks), damping / self.weights.sum()
         factors, scales = np.empty((n_blocks, size, size)), np.empty((n_blocks, size))
 
         def curvature(k: int) -> Array:
             if shared:
-                return self.row_curvature(w, batch)[slice(None) if batch is None else batch] / width
-            return weights * P[k] * (1.0 - P[k])
+                h = self.row_curvature(w, batch)[slice(None) if batch is None else batch]
+                return h / width + floor * weights
+            return weights * (P[k] * (1.0 - P[k]) + floor)
 
         def build(first: int, last: int) -> None:
             for k in range(first, last):

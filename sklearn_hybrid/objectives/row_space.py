@@ -14,6 +14,8 @@ from .grams import row_gram
 # The rows' inner products square the condition number. A pivot under the first share of the largest
 # is rounding; one between the two, or a column that small, would lose digits.
 _ROUNDING, _RESOLVED = 1e-13, 1e-7
+# The share of a mix of all rows that may lie outside the basis.
+_SPANNED = 1e-11
 
 
 def _join_twins(factor: Array, tolerance: float) -> None:
@@ -44,14 +46,19 @@ class RowSpace:
         self.coordinates: Array | None = None
         squares = design.spread() ** 2 * design.n_rows
         complete = rank >= design.n_rows - design.intercept
-        if (
-            rank
-            and factor[rank - 1, -1] ** 2 > _RESOLVED * top
-            and (complete or squares[squares > 0.0].min(initial=top) > _RESOLVED * top)
-        ):
+        even = squares[squares > 0.0].min(initial=top) > _RESOLVED * top
+        resolved = rank and factor[rank - 1, -1] ** 2 > _RESOLVED * top
+        if resolved and (complete or (even and self._spans_all_rows())):
             _join_twins(factor, _ROUNDING * top)
             self.coordinates = np.empty(factor.shape)
             self.coordinates[pivots - 1] = factor
+
+    def _spans_all_rows(self) -> bool:
+        """Tell from the data, which has twice the digits, if the dropped pivots were rounding."""
+        n, d = self.design.n_rows, self.design.n_features
+        mix = self.design.transposed(np.sin(1.0 + np.arange(n)[:, None] ** 2), np.ones(n))[:d]
+        left = mix - self.expand(self.reduce(mix))
+        return bool(np.linalg.norm(left) <= _SPANNED * np.linalg.norm(mix))
 
     def reduce(self, coef: Array) -> Array:
         """Return ``Qᵀ coef`` for `coef` of shape (n_features, width)."""

@@ -17,8 +17,9 @@ _OPENING_BUDGET = 5.0
 _NOISY = 2e-3
 # A run that should end within this many times the price of a model does not renew it.
 _ENDING = 1.5
-# A step that is cut to under this share has run along directions that only saturated examples curve.
-_OVERSHOT = 0.05
+# A step that is cut to under the first share has run where only saturated examples give curvature.
+# Under the second, its model is useless.
+_OVERSHOT, _USELESS = 0.05, 1e-8
 # The damping that then begins, and at which it ends, as shares of the objective.
 _FIRST_DAMPING, _LAST_DAMPING = 1e-3, 1e-8
 
@@ -98,7 +99,7 @@ class Curvature:
         self.level = 0
         self._models: list[CurvatureModel] = []
         self._batch: object = self
-        self._damping, self._overshot = 0.0, False
+        self._damping, self._shortest = 0.0, 1.0  # of the steps since the latest model
 
     def inherit(self, earlier: "Curvature") -> None:
         """Start at its level and, until the objective moves, with its model."""
@@ -123,16 +124,24 @@ class Curvature:
 
     def learn(self, old: Point, new: Point, length: float) -> None:
         self.pace.learn(old, new)
-        self._overshot |= length < _OVERSHOT and self.level > 0
+        self._shortest = min(self._shortest, length if self.level else 1.0)
 
     def _next_damping(self) -> float:
         """Levenberg and Marquardt's rule."""
-        if self._overshot:
+        if self._shortest < _OVERSHOT:
             self._damping = max(3.0 * self._damping, _FIRST_DAMPING)
         else:
             self._damping *= 0.1 * (self._damping > _LAST_DAMPING)
-        self._overshot = False
+        self._shortest = 1.0
         return self._damping
+
+    def damp(self, point: Point) -> bool:
+        """Build a more damped model after a step that overshot at every length, if there is one."""
+        if not self.models(point)[self.level].build_damped or self._damping > 1.0:
+            return False
+        self._shortest = 0.0
+        self.build(point, self.level, self._next_damping())
+        return True
 
     def build(self, point: Point, level: int, damping: float = 0.0) -> None:
         model = self.models(point)[level]
@@ -172,6 +181,7 @@ class Curvature:
         if (
             self.metric is None
             or level > self.level
+            or (self._shortest < _USELESS and models[level].build_damped)
             or self.pace.is_stale(point, models[level].cost, models[level].drift)
         ):
             self.build(point, level, self._next_damping())

@@ -18,6 +18,8 @@ _FIRST_STEP = 0.618
 _NEWTON_STEEP = 0.25
 # How far one step may change the scale of the model.
 _MOST_RESCALING = 4.0
+# A useless step that promised this share of the objective has overshot.
+_PROMISING = 1e-4
 
 
 class PlainQuasiNewton(Direction):
@@ -57,6 +59,7 @@ class QuasiNewton(PlainQuasiNewton, Auditor):
         super().__init__(problem, min(memory, _QUADRATIC_MEMORY) if long_quadratic else memory)
         self.curvature = curvature
         self._latest: Point | None = None
+        self._promising = False  # whether the latest step promised more than rounding could hide
 
     def propose(self, point: Point) -> Step:
         curvature = self.curvature
@@ -78,6 +81,7 @@ class QuasiNewton(PlainQuasiNewton, Auditor):
             point, direction, current and metric.faithful, error if current else max(error, 0.5)
         )
         objective = self.problem.objective
+        self._promising = step.decrement > _PROMISING * abs(point.value)
         if point.batch is not None or objective.quadratic or not objective.convex:
             return step
         if current and self.curvature.level:
@@ -104,7 +108,7 @@ class QuasiNewton(PlainQuasiNewton, Auditor):
             curvature.build(point, curvature.level + 1)
         elif not curvature.pace.is_current(point):
             curvature.build(point, curvature.level)
-        else:
+        elif not (self._promising and curvature.damp(point)):
             return super().recover() and not (curvature.metric and curvature.metric.faithful)
         self.pairs.clear()
         return True

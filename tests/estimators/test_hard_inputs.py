@@ -307,3 +307,18 @@ def test_a_long_run_of_conjugate_gradients_does_not_drift():
         y = X @ rng.standard_normal(200) + 1e-3 * rng.standard_normal(300)
         model = HybridLinearRegression(1e-5, fit_intercept=False).fit(sparse.csr_array(X), y)
         assert gap(model, X, y) <= 1e-6
+
+
+@pytest.mark.parametrize("shape", [(60, 400), (300, 200)])
+@pytest.mark.parametrize("noise", [1e-5, 1e-8])
+@pytest.mark.parametrize("n_peaks", [10, 30])
+def test_smooth_spectra_get_their_rank_and_the_shortest_coefficients(n_peaks, noise, shape):
+    (n, d), rng = shape, np.random.default_rng(0)
+    peaks = np.exp(-((np.linspace(0.0, 1.0, d) - rng.random((n_peaks, 1))) ** 2) * n_peaks**2 / 9)
+    X = rng.random((n, n_peaks)) @ peaks + noise * rng.standard_normal(shape)
+    X = np.hstack([X, X[:, :20] - X[:, 20:40]])
+    y = X[:, ::9].sum(axis=1) + 0.1 * rng.standard_normal(n)
+    coef, _, rank, _ = np.linalg.lstsq(X - X.mean(axis=0), y - y.mean(), rcond=1e-13)
+    model = HybridLinearRegression().fit(X, y)
+    assert model.rank_ == rank == min(n - 1, d)
+    assert np.abs(model.coef_ - coef).max() <= 1e-13 / noise * np.abs(coef).max()
