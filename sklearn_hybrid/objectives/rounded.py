@@ -31,10 +31,15 @@ _NATS, _PASSES = 30.0, 6.0
 _BEST_PACE = 0.5
 # Under this share of the diagonal, `tol` times an L2 term is too near the rounding of a residual.
 _LEAST_PENALTY = 2e-12
+# For an entry of a Gram matrix: its float32 sum, and its factor.
+_GRAM_BYTES = 12
 
 
 def rounding_seconds(design: Design) -> float:
-    return design.n_rows * design.n_features * _SECONDS_TO_ROUND
+    """Infinite if the copy would be larger than a quarter of X and the Gram matrix together."""
+    entries, side = design.n_rows * design.n_features, min(design.n_rows, design.n_features)
+    allowed = entries * design.X.itemsize // 4 + _GRAM_BYTES * side**2
+    return entries * _SECONDS_TO_ROUND if 2 * entries <= allowed else math.inf
 
 
 def product_seconds(design: Design) -> float:

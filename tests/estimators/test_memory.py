@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from sklearn_hybrid import HybridLogisticRegression
+from sklearn_hybrid import HybridLinearRegression, HybridLogisticRegression
+from sklearn_hybrid.objectives import linear
 from tests.estimators.problems import MODELS, draw, each_model
 
 STORAGES = {
@@ -22,21 +23,31 @@ def data(request):
     return draw(*request.param)
 
 
+def peak_memory(model, X, y):
+    model.fit(X, y)
+    tracemalloc.start()
+    try:
+        model.fit(X, y).predict(X)
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
 @pytest.mark.parametrize("storage", STORAGES)
 @each_model({name: MODELS[name] for name in ("least squares", "logistic")})
 def test_x_is_not_copied(make, storage, data):
     X, labels = STORAGES[storage](data[0]), data[2]
-    (n, d), model = X.shape, make(n_jobs=2).fit(X, labels)
+    (n, d), peak = X.shape, peak_memory(make(n_jobs=2), X, labels)
     size = X.data.nbytes + X.indices.nbytes if sparse.issparse(X) else X.nbytes
-    tracemalloc.start()
-    try:
-        model.fit(X, labels).predict(X)
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
     # Sparse wide data keeps ten L-BFGS pairs as its curvature model.
     curvature = 8 * (24 * d if sparse.issparse(X) and d > n else 6 * min(n, d) ** 2)
     assert peak < size / 4 + 8 * 10 * n + curvature
+
+
+def test_long_float32_data_gets_no_16_bit_copy_however_dear_its_gram_matrix(monkeypatch):
+    monkeypatch.setattr(linear, "_LAPACK_SECONDS_PER_FLOP", 1e-6)
+    X = np.random.default_rng(0).standard_normal((200, 30_000), np.float32)
+    assert peak_memory(HybridLinearRegression(1.0), X, X[:, 0]) < X.nbytes / 4
 
 
 @each_model()
