@@ -114,10 +114,14 @@ class _Polish:
         if step.error >= 1.0 or not step.decrement > 0.0:
             return True
         ratio, self._previous = step.decrement / self._previous, step.decrement
-        # Unless the loss is quadratic, even an exact Newton step only squares the error.
-        gap = 0.0 if self.objective.quadratic else step.decrement / max(abs(point.value), 1e-300)
+        if self.objective.quadratic:
+            # The errors of a model's entries add up in its weak directions, which `ratio` misses.
+            left = step.error * math.sqrt(len(point.w))
+        else:
+            # Even an exact Newton step only squares the error.
+            left = max(step.error, math.sqrt(step.decrement / max(abs(point.value), 1e-300)))
         end = step.at(1.0)
-        error = min(max(step.error, math.sqrt(max(ratio, gap))), 1.0) * (end - point.w)
+        error = min(max(left, math.sqrt(ratio)), 1.0) * (end - point.w)
         if self.objective.relative_error(end, error) <= self.accuracy:
             return True
         # Towards an optimum at infinity, each Newton step gains a factor of e, for ever.
