@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -43,16 +44,47 @@ def newton_step(product: Map, solve: Map, b: Array, scale: float, most: int) -> 
     return x if count else solve(b), count + 1
 
 
-def reduce_at_pace(product: Map, solve: Map, b: Array, share: float, pace: float) -> Array | None:
-    """Reduce the residual to a `share` of `b`, or return None if products gain too few nats.
+class Allowance(NamedTuple):
+    free: int  # products that large eigenvalues take, which need gain nothing
+    pace: float  # the nats that each later one should gain
+    total: int  # products at that pace
 
-    The method tends to speed up, so it is given up only at half the `pace` that is wanted.
+
+class PacedSolver:
+    """Solves for one `b` after another, and keeps all its directions.
+
+    With rounded products, the short recurrence would have to find the large eigenvalues again and
+    again. The method tends to speed up, so it is given up only at half the pace that is wanted.
     """
-    least: list[float] = []
-    for x, size in _iterates(product, solve, b):
-        least.append(min([size, *least[-1:]]))
-        if size <= share**2 * least[0]:
-            return x
-        if len(least) > _WINDOW and not least[-1] < least[-_WINDOW] * math.exp(-_WINDOW * pace):
-            break
-    return None
+
+    def __init__(self, product: Map, solve: Map, size: int, allowance: Allowance) -> None:
+        self.product, self.solve, self.allowance = product, solve, allowance
+        self._searches, self._images = np.empty((2, 2 * allowance.total, size))
+        self._count = 0
+
+    def reduce(self, b: Array, share: float, floor: float) -> Array | None:
+        """Reduce the residual to a `share` of `b`, or to `floor` times what old directions leave.
+
+        Returns None on giving up.
+        """
+        (free, pace, _), wanted = self.allowance, share**2 * float(b.dot(self.solve(b)))
+        total, least = np.zeros(len(self._searches)), [math.inf]
+        for count in range(self._count, len(total)):
+            self._count, searches, images = count, self._searches[:count], self._images[:count]
+            lengths = searches @ b
+            total[:count] += lengths
+            b = b - lengths @ images
+            search = self.solve(b)
+            least.append(min(float(b.dot(search)), least[-1]))
+            if least[-1] <= max(wanted, floor**2 * least[1]):
+                return total[:count] @ searches
+            judged = len(least) > _WINDOW and count >= free + _WINDOW
+            if judged and not least[-1] < least[-_WINDOW] * math.exp(-_WINDOW * pace):
+                break
+            search = search - (images @ search) @ searches
+            image = self.product(search)
+            length = np.sqrt(search.dot(image))
+            if not length > 0.0:
+                break
+            self._searches[count], self._images[count] = search / length, image / length
+        return None

@@ -8,12 +8,13 @@ import numpy as np
 from scipy.linalg import blas
 
 from ..kernels.compiler import Array
-from .conjugate import reduce_at_pace
+from .conjugate import Allowance, PacedSolver
 from .design import ALL_ROWS, Design
+from .forecast import allowance, penalty_vouches
 from .grams import cancellation, gram, gram_seconds, row_gram, row_gram_seconds, typical_entry
 from .linear import MAX_DENSE_SIZE, NOISE, LinearObjective, factor_seconds
 from .metrics import CholeskyMetric
-from .rounded import ROUNDED_ERROR, RoundedColumns, break_even_pace, penalty_vouches
+from .rounded import ROUNDED_ERROR, RoundedColumns
 
 # Rounding to float32 may distort the rows' inner products by this share, in any direction.
 _DISTORTION = 0.3
@@ -73,21 +74,23 @@ class WholeMatrix(DualModel):
 
 
 class RoundedMatrix(DualModel):
-    """Conjugate gradients on a rounded copy of a dense design, for one target, at a `pace`."""
+    """Conjugate gradients on a rounded copy of a dense design, for one target."""
 
-    def __init__(self, design: Design, weights: Array, l2: float, pace: float) -> None:
-        self.roots, self.l2, self.pace = np.sqrt(weights), l2, pace
-        self._ones = self.roots * (design.intercept / math.sqrt(weights.sum()))
+    def __init__(self, design: Design, weights: Array, l2: float, allowed: Allowance) -> None:
+        self.roots = np.sqrt(weights)
+        self._ones = ones = self.roots * (design.intercept / math.sqrt(weights.sum()))
         unit = typical_entry(design, self.roots)
-        self._gram = RoundedColumns(design, self.roots / unit).gram(unit * unit)
+        gram = RoundedColumns(design, self.roots / unit).gram(unit * unit)
 
-    def _product(self, v: Array) -> Array:
-        image = self._gram(v)
-        return image - self._ones * self._ones.dot(image) + self.l2 * v
+        def product(v: Array) -> Array:
+            image = gram(v)
+            return image - ones * ones.dot(image) + l2 * v
+
+        self._solver = PacedSolver(product, np.asarray, len(weights), allowed)
 
     def solve(self, defect: Array) -> tuple[Array, Array, Array]:
         b = self.roots * defect[:, 0]
-        z = reduce_at_pace(self._product, np.asarray, b, ROUNDED_ERROR, self.pace)
+        z = self._solver.reduce(b, 0.0, ROUNDED_ERROR)
         if z is None:
             return defect, defect[:0], np.full(1, np.nan)
         z -= self._ones * self._ones.dot(z)
@@ -165,10 +168,11 @@ def _dense_models(objective: LinearObjective, l2: float, tol: float) -> Iterator
     design, weights, n = objective.design, objective.weights, objective.n_examples
     if n > MAX_DENSE_SIZE:
         return
-    pace = break_even_pace(design, row_gram_seconds(design, True) + factor_seconds(n))
-    diagonal = weights.max() * design.spread().dot(design.spread())
-    if pace is not None and objective.width == 1 and penalty_vouches(l2, diagonal, tol):
-        yield RoundedMatrix(design, weights, l2, pace)
+    squares = design.spread().dot(design.spread())
+    if objective.width == 1 and penalty_vouches(l2, weights.max() * squares, tol):
+        price, mean = row_gram_seconds(design, True) + factor_seconds(n), weights.mean() * squares
+        if allowed := allowance(design, np.sqrt(weights), mean / (mean + l2), price):
+            yield RoundedMatrix(design, weights, l2, allowed)
     whole = WholeMatrix(design, weights, l2)
     if whole.metric.faithful and whole.metric.error * math.sqrt(n) < _DISTORTION:
         yield whole

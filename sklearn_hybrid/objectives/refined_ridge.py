@@ -9,10 +9,11 @@ import numpy as np
 from ..kernels.compiler import Array
 from ..kernels.elementwise import add_ridge
 from .base import Shortcut
-from .conjugate import reduce_at_pace
+from .conjugate import PacedSolver
+from .forecast import allowance, penalty_vouches
 from .linear import LinearObjective
 from .metrics import CentredMetric, DiagonalMetric, Metric
-from .rounded import ROUNDED_ERROR, RoundedRows, break_even_pace, penalty_vouches
+from .rounded import ROUNDED_ERROR, RoundedRows
 
 _MOST_STEPS = 6
 
@@ -21,9 +22,13 @@ def refine_ridge(objective: LinearObjective, tol: float) -> Shortcut | None:
     """For one target and an L2 term on every column. Gives up where a Gram matrix is faster."""
     design, l2, weights = objective.design, objective.penalty.l2, objective.weights
     d, total = design.n_features, weights.sum()
+    squares = total * design.spread() ** 2
+    if not penalty_vouches(l2[:d].min(), squares.max(), tol):
+        return None
     price = objective.hessian_cost(None, None, False) * objective.pass_seconds
-    pace = break_even_pace(design, price)
-    if pace is None or not penalty_vouches(l2[:d].min(), total * design.spread().max() ** 2, tol):
+    rough = squares + l2[:d]
+    allowed = allowance(design, rough**-0.5, float(np.mean(squares / rough)), price)
+    if allowed is None:
         return None
     w: Array = np.zeros(objective.n_params)
     value, gradient = objective.loss_gradient(w, None)
@@ -33,9 +38,10 @@ def refine_ridge(objective: LinearObjective, tol: float) -> Shortcut | None:
     metric: Metric = DiagonalMetric(diagonal)
     if design.intercept:
         metric = CentredMetric(metric, means)
-    points, steps, share = [], [], ROUNDED_ERROR
+    solver = PacedSolver(product, metric.solve, len(w), allowed)
+    points, steps, share = [], [], 0.0
     for count in range(_MOST_STEPS):
-        step = reduce_at_pace(product, metric.solve, gradient, share, pace)
+        step = solver.reduce(gradient, share, ROUNDED_ERROR)
         if step is None:
             return None
         w = w - step
@@ -49,5 +55,5 @@ def refine_ridge(objective: LinearObjective, tol: float) -> Shortcut | None:
         if excess <= 1.0:
             gap = objective.gap_bound(w, value, gradient) / objective.gap_unit(value)
             return Shortcut(np.array(points), steps, gap, True)
-        share = max(0.5 / excess, ROUNDED_ERROR)
+        share = 0.5 / excess
     return None

@@ -25,12 +25,6 @@ from .design import Design
 ROUNDED_ERROR = 1e-4
 # Seconds on one core: for each entry to be copied and to be multiplied, and around a product.
 _SECONDS_TO_ROUND, _SECONDS_TO_MULTIPLY, _OVERHEAD_SECONDS = 1e-9, 1.4e-10, 6e-5
-# The nats by which the residual of a ridge regression must fall, and the passes that checks take.
-_NATS, _PASSES = 30.0, 6.0
-# Even uncorrelated columns seldom allow more nats for each product.
-_BEST_PACE = 0.5
-# Under this share of the diagonal, `tol` times an L2 term is too near the rounding of a residual.
-_LEAST_PENALTY = 2e-12
 # For an entry of a Gram matrix: its float32 sum, and its factor.
 _GRAM_BYTES = 12
 
@@ -44,21 +38,6 @@ def rounding_seconds(design: Design) -> float:
 
 def product_seconds(design: Design) -> float:
     return design.n_rows * design.n_features * _SECONDS_TO_MULTIPLY + _OVERHEAD_SECONDS
-
-
-def break_even_pace(design: Design, seconds: float) -> float | None:
-    """Return the nats that a product must gain for a ridge regression to take less than `seconds`.
-
-    None says that this is too much to hope for.
-    """
-    spare = seconds - rounding_seconds(design) - _PASSES * design.sweep_seconds(1)
-    needed = _NATS * product_seconds(design)
-    return needed / spare if math.isfinite(spare) and needed < _BEST_PACE * spare else None
-
-
-def penalty_vouches(l2: float, diagonal: float, tol: float) -> bool:
-    """Tell whether, beside a Gram matrix's `diagonal`, rounding lets `l2` bound a ridge's error."""
-    return l2 * min(tol, 1e-6) > _LEAST_PENALTY * diagonal
 
 
 class RoundedCopy:

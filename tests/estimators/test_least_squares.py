@@ -127,3 +127,16 @@ def test_a_constant_target_or_constant_features(shape, store):
     model.fit(store(np.full(shape, 0.7)), y)
     assert model.intercept_ == pytest.approx(y.mean())
     assert not model.coef_.any()
+
+
+@pytest.mark.parametrize(("strength", "alpha"), [(2.0, 10.0), (3.0, 900.0)])
+def test_strong_factors_leave_eight_digits(strength, alpha):
+    """A float32 Gram matrix errs in the weak directions, which the objective hardly sees."""
+    rng = np.random.default_rng(1)
+    X = rng.standard_normal((3000, 700))
+    X += strength * rng.standard_normal((3000, 10)) @ rng.standard_normal((10, 700))
+    X -= X.mean(axis=0)
+    y = X @ rng.standard_normal(700) + 30.0 * rng.standard_normal(3000)
+    coef = np.linalg.solve(X.T @ X + alpha * np.eye(700), X.T @ y)
+    found = HybridLinearRegression(alpha).fit(X, y).coef_
+    assert np.abs(found - coef).max() <= 1e-8 * np.abs(coef).max()

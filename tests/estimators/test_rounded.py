@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 
 from sklearn_hybrid import HybridLinearRegression, HybridLogisticRegression
 from sklearn_hybrid.objectives import dual_models, iterated_hessian, linear, refined_ridge, rounded
+from sklearn_hybrid.objectives.conjugate import Allowance
 from sklearn_hybrid.objectives.design import Design
 from sklearn_hybrid.objectives.least_squares import LeastSquares
 from sklearn_hybrid.objectives.logistic import LogisticObjective
@@ -22,7 +23,7 @@ STORES = [np.array, np.asfortranarray, np.float32]
 def low_prices():
     with pytest.MonkeyPatch.context() as patch:
         for module in (refined_ridge, dual_models):
-            patch.setattr(module, "break_even_pace", lambda *arguments: 0.02)
+            patch.setattr(module, "allowance", lambda *arguments: Allowance(0, 0.02, 500))
         patch.setattr(LeastSquares, "_normal_shortcut", lambda *arguments: None)
         patch.setattr(LogisticObjective, "shortcut", lambda *arguments: None)
         patch.setattr(iterated_hessian, "product_seconds", lambda design: 1e-6)
