@@ -19,7 +19,7 @@ class Separable(NamedTuple):
 def shrink(terms: Any, j: int, v: float, step: float) -> float:
     """Return the minimiser of ``(w - v)² / (2 step)`` plus coordinate `j`'s penalty."""
     threshold = step * terms.l1[j]
-    v = v - threshold if v > threshold else v + threshold if v < -threshold else 0.0 * abs(v)
+    v -= min(max(v, -threshold), threshold)
     return min(max(v, terms.lower[j]), terms.upper[j])
 
 

@@ -12,8 +12,18 @@ import numpy as np
 
 from .compiler import Array, borrowing_kernel, generic, helper, kernel
 from .losses import differentiate
-from .rows import DenseColumns, DenseRows, SparseRows, centred_entry, index, prefetch_row, row_span
-from .separable import shrink
+from .partial import prefetch
+from .rows import (
+    DenseColumns,
+    DenseRows,
+    SparseRows,
+    centred_entry,
+    column_ahead,
+    index,
+    prefetch_row,
+    row_span,
+)
+from .separable import Separable, shrink
 
 PLAIN, ADAGRAD, ADADELTA, ADAM = range(4)
 # The published defaults of Adadelta and Adam.
@@ -21,6 +31,8 @@ _ADADELTA_DECAY, _ADADELTA_FLOOR = 0.95, 1e-6
 _ADAM_FIRST, _ADAM_SECOND, _FLOOR = 0.9, 0.999, 1e-8
 # Rows come in random order, so each is asked for this many turns before its own.
 _ROWS_AHEAD = 4
+# The same for the coordinates that they touch.
+_AHEAD = 24
 
 
 class Stepper(NamedTuple):
@@ -39,6 +51,24 @@ class Stepper(NamedTuple):
     rule: int
 
 
+def packed(state: Stepper) -> Stepper:
+    """Return a copy in which what a step reads of a coordinate lies side by side, from `w` on."""
+    names = ("w", "anchor", "rate", "total", "updated", "l2")
+    arrays = [getattr(state, name) for name in names] + list(state.terms)
+    table = np.stack([array.view(np.float64) for array in arrays], axis=1)
+    views = [column.view(array.dtype) for column, array in zip(table.T, arrays, strict=True)]
+    fields: dict[str, Any] = dict(zip(names, views, strict=False))
+    return state._replace(terms=Separable(*views[len(names) :]), **fields)
+
+
+@helper
+def _prefetch_packed(state: Any, j: int) -> None:
+    stride = state.w.strides[0] // 8
+    if stride > 1:
+        prefetch(state.w, j * stride)
+        prefetch(state.w, j * stride + stride - 1)
+
+
 @helper
 def _advance(state: Any, j: int, gradient: float, step: float, until: int) -> None:
     damping = 1.0 / (1.0 + step * state.l2[j])
@@ -49,9 +79,7 @@ def _advance(state: Any, j: int, gradient: float, step: float, until: int) -> No
 
 @helper
 def _catch_up(state: Any, j: int, now: int, factor: float) -> None:
-    missed = now - state.updated[j]
-    if missed > 0:
-        _advance(state, j, state.anchor[j], missed * factor * state.rate[j], now)
+    _advance(state, j, state.anchor[j], (now - state.updated[j]) * factor * state.rate[j], now)
 
 
 @helper
@@ -104,7 +132,7 @@ def catch_up_all(state: Any, now: int, factor: float) -> None:
 
 def epoch_work(n_lines: int, width: int) -> tuple[Array, ...]:
     """Return the work space of `row_epoch`."""
-    lines = np.empty(n_lines, np.int64), np.empty(n_lines, np.uint64)
+    lines = np.empty(n_lines, np.int64), np.empty(n_lines + 1, np.uint64)
     return *lines, *np.empty((3, width, n_lines)), *np.empty((3, width)), np.empty((width, 2))
 
 
@@ -166,15 +194,20 @@ def row_epoch(
         for line in always:
             numbers[line], touched[count] = first + count, line
             count += 1
-        for i in batch if count < n_lines else batch[:0]:
+        for t, i in enumerate(batch if count < n_lines else batch[:0]):
+            prefetch_row(X, order[min(step * batch_size + t + _ROWS_AHEAD, len(order) - 1)])
             for position in range(*row_span(X, i)):
+                prefetch(numbers, np.int64(column_ahead(X, position, _AHEAD)))
                 j, x = centred_entry(X, i, position)
-                if numbers[j] < first:
-                    numbers[j], touched[count] = first + count, j
-                    count += 1
+                # A branch here could not be predicted.
+                known = numbers[j]
+                numbers[j] = known + (known < first) * (first + count - known)
+                touched[index(count)] = j
+                count += known < first
         for k in range(width):
             bias[k] = totals[k, 0] = totals[k, 1] = 0.0
             for c in range(count):
+                _prefetch_packed(state, np.int64(touched[min(c + _AHEAD, count - 1)]) * width + k)
                 p = touched[c] * index(width) + index(k)
                 _catch_up(state, p, now + step, factors[step])
                 local[k, c], sums[k, c], changes[k, c] = w[p], 0.0, 0.0

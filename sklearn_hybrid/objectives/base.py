@@ -87,6 +87,8 @@ class Objective(ABC):
         Whether one example can have nearly all the curvature of a direction, and lose it in a step.
     tiny : bool
         Whether a pass is lost in the overhead, so that more accuracy is free.
+    touches_few : bool
+        Whether a stochastic step reads and writes only a few of the parameters.
     caution : float
         The margin on a gap that is estimated from progress alone.
     sizes : ndarray or float
@@ -107,6 +109,7 @@ class Objective(ABC):
     quadratic = False
     saturates = False
     tiny = False
+    touches_few = False
     caution = 30.0
     sizes: Array | float = 1.0
     has_curvature = True

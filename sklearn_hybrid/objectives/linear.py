@@ -75,6 +75,7 @@ class LinearObjective(DesignObjective):
         self._n_waiting = part_count(design.n_threads, self.pass_seconds)
         self.is_wide = 2 * design.n_features >= design.n_rows
         self.tiny = design.n_rows * self.n_coefs < FEW_ENTRIES
+        self.touches_few = design.is_sparse
         # Long runs of rows stream from memory as fast as the whole; many runs make a fair sample.
         self.run_length = 1 + int(_RUN_SECONDS * design.n_rows / self.pass_seconds)
         pairs = 0.2 * self.pass_seconds / (self.n_params * _SECONDS_PER_PAIR_ENTRY)

@@ -34,6 +34,8 @@ _CUT, _STRETCH = 0.5, 1.1
 _OVERSHOOT = 0.03
 # A forced step has diverged when the objective is this many times its starting value.
 _DIVERGED = 1e6
+# With more parameters, steps on a scattered few of them wait for memory.
+_CACHED_PARAMETERS = 30_000
 
 
 class SGD(Solver):
@@ -133,6 +135,8 @@ class _Epochs:
             np.zeros((size, 3)), np.zeros(size), np.zeros(size, np.int64),
             problem.penalty.l2, problem.penalty.terms, rule,
         )  # fmt: skip
+        if objective.touches_few and size > _CACHED_PARAMETERS:
+            self.state = stochastic.packed(self.state)
         self._rescale(start)
         if not self.auto:
             self.factor = float(options.step_size)

@@ -117,3 +117,15 @@ def test_compiled_epochs_without_variance_reduction_come_close_and_say_so(
     with pytest.warns(ConvergenceWarning, match="max_iter=60"):
         model.fit(storage(X), y)
     assert objective(model, X, y) < 1.01 * objective(expected, X, y)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("method", ["svrg", "saga", "adam"])
+def test_a_packed_state_takes_the_same_steps(regression, method, monkeypatch):
+    X, y = sparse.csr_array(regression[0]), regression[1]
+    solver = SGD(method=method, average=method == "adam")
+    model = L1MAPRegressor(0.05, l1_ratio=0.5, positive=True, solver=solver, max_iter=3)
+    expected = model.set_params(random_state=0).fit(X, y).coef_
+    monkeypatch.setattr("sklearn_hybrid.solvers.stochastic._CACHED_PARAMETERS", 0)
+    assert expected.any()
+    assert_allclose(model.fit(X, y).coef_, expected, rtol=1e-9)
