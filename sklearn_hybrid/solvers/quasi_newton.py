@@ -20,6 +20,8 @@ _NEWTON_STEEP = 0.25
 _MOST_RESCALING = 4.0
 # A useless step that promised this share of the objective has overshot.
 _PROMISING = 1e-4
+# Pairs can add only their rounding to a quadratic's model whose error is this small.
+_PRECISE = 1e-4
 
 
 class PlainQuasiNewton(Direction):
@@ -71,16 +73,17 @@ class QuasiNewton(PlainQuasiNewton, Auditor):
     def _step(self, point: Point) -> Step:
         self._latest, metric = point, self.curvature.metric
         assert metric is not None
-        current = self.curvature.pace.is_current(point)
+        objective, current = self.problem.objective, self.curvature.pace.is_current(point)
+        error = metric.error if metric.faithful else 1.0
+        if objective.quadratic and current and error <= _PRECISE:
+            self.pairs.clear()
         if not self.pairs.count or (current and metric.faithful):
             self._gamma = 1.0
         direction = self.pairs.direction(point.gradient, metric.solve, self._gamma)
         self.problem.work += metric.solve_cost
-        error = metric.error if metric.faithful else 1.0
         step = along(
             point, direction, current and metric.faithful, error if current else max(error, 0.5)
         )
-        objective = self.problem.objective
         self._promising = step.decrement > _PROMISING * abs(point.value)
         if point.batch is not None or objective.quadratic or not objective.convex:
             return step

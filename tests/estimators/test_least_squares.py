@@ -140,3 +140,14 @@ def test_strong_factors_leave_eight_digits(strength, alpha):
     coef = np.linalg.solve(X.T @ X + alpha * np.eye(700), X.T @ y)
     found = HybridLinearRegression(alpha).fit(X, y).coef_
     assert np.abs(found - coef).max() <= 1e-8 * np.abs(coef).max()
+
+
+@pytest.mark.parametrize("alpha", [1e-18, 1e-16])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_vanishing_penalty_gives_the_shortest_solution(seed, alpha):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((50, 100))
+    y = 10.0 + X[:, :10] @ rng.uniform(0, 100, 10)
+    coef = np.linalg.pinv(X - X.mean(axis=0), 1e-10) @ (y - y.mean())
+    found = HybridLinearRegression(alpha).fit(X, y).coef_
+    assert np.abs(found - coef).max() <= 1e-8 * np.abs(coef).max()
