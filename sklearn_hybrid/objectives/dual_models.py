@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import blas
 
 from ..kernels.compiler import Array
-from .conjugate import Allowance, PacedSolver
+from ..kernels.conjugate import Allowance, PacedSolver
 from .design import ALL_ROWS, Design
 from .forecast import allowance, penalty_vouches
 from .grams import cancellation, gram, gram_seconds, row_gram, row_gram_seconds, typical_entry

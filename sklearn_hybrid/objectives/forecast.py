@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from ..kernels.compiler import Array
-from .conjugate import Allowance
+from ..kernels.conjugate import Allowance
 from .design import Design
 from .rounded import product_seconds, rounding_seconds
 

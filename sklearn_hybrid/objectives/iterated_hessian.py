@@ -6,8 +6,8 @@ There a Hessian costs as much as the 50 to 150 passes that L-BFGS needs from a d
 import numpy as np
 
 from ..kernels.compiler import Array
+from ..kernels.conjugate import Map, newton_step
 from .base import Batch, CurvatureModel
-from .conjugate import Map, newton_step
 from .linear import LinearObjective
 from .metrics import CentredMetric, DiagonalMetric, Metric
 from .rounded import RoundedRows, product_seconds, rounding_seconds

@@ -7,9 +7,9 @@ turns a gradient into a bound on the coefficients' error, so nothing is assumed 
 import numpy as np
 
 from ..kernels.compiler import Array
+from ..kernels.conjugate import PacedSolver
 from ..kernels.elementwise import add_ridge
 from .base import Shortcut
-from .conjugate import PacedSolver
 from .forecast import allowance, penalty_vouches
 from .linear import LinearObjective
 from .metrics import CentredMetric, DiagonalMetric, Metric

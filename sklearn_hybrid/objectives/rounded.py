@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from ..kernels.compiler import Array, Kernel
+from ..kernels.conjugate import Map
 from ..kernels.rounded import (
     BLOCK_LINES,
     RoundedLines,
@@ -18,7 +19,6 @@ from ..kernels.rounded import (
 )
 from ..kernels.threads import part_count, run_rounds, run_slices
 from ..kernels.tiles import line_length, operand
-from .conjugate import Map
 from .design import Design
 
 # The share of a residual that the rounding leaves, however long a step is iterated.

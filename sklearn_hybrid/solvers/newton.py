@@ -3,7 +3,7 @@
 import math
 
 from ..kernels.compiler import Array
-from ..objectives.conjugate import newton_step
+from ..kernels.conjugate import newton_step
 from .base import Point, Problem
 from .curvature import Curvature
 from .direction import Direction, Step, along

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from sklearn_hybrid import HybridLinearRegression, HybridLogisticRegression
+from sklearn_hybrid.kernels.conjugate import Allowance
 from sklearn_hybrid.objectives import dual_models, iterated_hessian, linear, refined_ridge, rounded
-from sklearn_hybrid.objectives.conjugate import Allowance
 from sklearn_hybrid.objectives.design import Design
 from sklearn_hybrid.objectives.least_squares import LeastSquares
 from sklearn_hybrid.objectives.logistic import LogisticObjective

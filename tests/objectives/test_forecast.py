@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from sklearn_hybrid.kernels.conjugate import Allowance, PacedSolver
 from sklearn_hybrid.objectives import forecast
-from sklearn_hybrid.objectives.conjugate import Allowance, PacedSolver
 from sklearn_hybrid.objectives.design import Design
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..kernels.compiler import Array
+from .compiler import Array
 
 Map = Callable[[Array], Array]
 
