@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from sklearn_hybrid import minimize
 from sklearn_hybrid.solvers import SGD
 
-Array = NDArray[Any]
+type Array = NDArray[Any]
 
 MU, L, N_STEPS = 0.1, 1.0, 200
 CURVATURES = np.linspace(MU, L, 1000)

@@ -24,7 +24,7 @@ from sklearn.datasets import load_wine
 from sklearn_hybrid import minimize
 from sklearn_hybrid.operators import Box, GroupL2Ball, Operator
 
-Array = NDArray[Any]
+type Array = NDArray[Any]
 ALPHA = 0.2
 
 

@@ -21,7 +21,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn_hybrid import LatticeCRF
 from sklearn_hybrid.solvers import SGD, Hybrid
 
-Array = NDArray[Any]
+type Array = NDArray[Any]
 N_IMAGES, PASSES = 50, (2, 5)
 
 

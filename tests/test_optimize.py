@@ -160,7 +160,7 @@ def test_counts_args_and_inputs():
         return call
 
     x0 = np.array([-1.2, 1.0])
-    fun, jac, hess = map(counted, calls, (rosen, rosen_der, rosen_hess))
+    fun, jac, hess = map(counted, calls, (rosen, rosen_der, rosen_hess), strict=True)
     result = minimize(fun, x0, 2.0, jac=jac, hess=hess)
     assert_allclose(result.x, 1.0)
     assert_array_equal(x0, [-1.2, 1.0])

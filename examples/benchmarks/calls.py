@@ -60,7 +60,7 @@ def _tuned(task: Task, ours: Any, peers: dict[str, Any], hardest: Task) -> Race:
 
 
 class CelerCV(linear_model.LassoCV):
-    """celer's paths in scikit-learn's loop, as in its `LassoCV`, which fails on scikit-learn 1.9.
+    """celer's paths in scikit-learn's loop, as in its `LassoCV`, which fails on scikit-learn 1.10.
 
     With ``max_iter=1`` the final fit costs it next to nothing.
     """

@@ -9,7 +9,7 @@ from harness import data_folder
 
 from sklearn_hybrid import load_conll
 
-Data = tuple[list[Any], list[list[str]]]
+type Data = tuple[list[Any], list[list[str]]]
 
 WORD, TAG = 0, 1
 # The usual 19 attributes for chunking, as (column, offset) pairs.

@@ -15,7 +15,7 @@ from sklearn import datasets
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.preprocessing import PolynomialFeatures, scale
 
-Data = tuple[Any, np.ndarray]
+type Data = tuple[Any, np.ndarray]
 
 
 def _path(name: str) -> Path:

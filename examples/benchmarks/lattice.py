@@ -24,8 +24,8 @@ from scipy.ndimage import gaussian_filter
 
 from sklearn_hybrid import LatticeCRF, minimize_energy
 
-Array = NDArray[Any]
-Costs = tuple[Array, Array]
+type Array = NDArray[Any]
+type Costs = tuple[Array, Array]
 
 
 def smoothness(n_labels: int, factor: float, power: int, limit: float) -> Array:

@@ -28,7 +28,7 @@ from tasks import Task
 DOCS = Path(__file__).parents[2] / "docs"
 PACKAGES = ("numba", "numpy", "scipy", "scikit-learn", "scikit-learn-intelex", "cyanure", "glum")
 PACKAGES += ("skglm", "celer", "sklearn-crfsuite")
-Row = dict[str, Any]
+type Row = dict[str, Any]
 
 
 def default_fit(make: Callable[[], Task]) -> Race:

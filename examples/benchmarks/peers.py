@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn import linear_model
 from tasks import Task
 
-Maker = Callable[[float], Any]
+type Maker = Callable[[float], Any]
 
 
 def scikit_learn(task: Task, module: Any = linear_model) -> dict[str, Maker]:
@@ -30,8 +30,7 @@ def scikit_learn(task: Task, module: Any = linear_model) -> dict[str, Maker]:
         return {s: logistic(s) for s in solvers + ["liblinear"] * (task.width == 1)}
     if task.model == "l1-logistic":
         solvers = ["liblinear" if task.width == 1 else "saga"]
-        if "alpha" in linear_model.LogisticRegression().get_params():  # from 1.10 on
-            solvers += ["newton-cd"] + ["newton-cd-gram"] * (d * task.width < 1500)
+        solvers += ["newton-cd"] + ["newton-cd-gram"] * (d * task.width < 1500)
         return {s: logistic(s) for s in solvers}
     if task.model == "lasso":
         gram = dense and n > d

@@ -23,7 +23,7 @@ class Race(NamedTuple):
     note: str = ""  # the shape of the data, or what else the cell found
 
 
-Cell = Callable[[], Race]
+type Cell = Callable[[], Race]
 
 
 def duel(ours: Callable[[], object], name: str, peer: Callable[[], object]) -> Race:

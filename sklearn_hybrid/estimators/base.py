@@ -6,7 +6,7 @@ import inspect
 import warnings
 from collections.abc import Callable, Sequence
 from numbers import Integral, Real
-from typing import Any, ClassVar, Self, TypeVar, cast
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from sklearn import get_config
@@ -24,8 +24,6 @@ from ..objectives.base import Objective
 from ..solvers import GD, LBFGS, SGD, Hybrid, Newton
 from ..solvers.base import Result, Settings, Solver
 from .watching import Attributes, Watchable
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 _SOLVERS: dict[str, type[Solver]] = {
     "hybrid": Hybrid,
@@ -57,14 +55,14 @@ def resolve_solver(solver: str | Solver) -> Solver:
     )
 
 
-def fit_method(method: F) -> F:
+def fit_method[F: Callable[..., Any]](method: F) -> F:
     """Decorate `fit`: check the parameters, and keep the earlier fit if this one fails.
 
     The method must replace fitted attributes, not change them in place.
     """
 
     @functools.wraps(method)
-    def fit(self: "SolverEstimator", *args: Any, **kwargs: Any) -> Any:
+    def fit(self: SolverEstimator, *args: Any, **kwargs: Any) -> Any:
         if not get_config()["skip_parameter_validation"]:
             self._validate_params()
         earlier = vars(self).copy()

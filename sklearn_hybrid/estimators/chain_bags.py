@@ -51,7 +51,7 @@ class _Names:
     vocabulary: Vocabulary | None
     n_attributes: int
 
-    def __add__(self, other: "_Names") -> "_Names":
+    def __add__(self, other: _Names) -> _Names:
         classes = find_classes(self.classes + other.classes)
         if self.vocabulary is not None and other.vocabulary is not None:
             union = self.vocabulary.subset(np.arange(self.n_attributes))

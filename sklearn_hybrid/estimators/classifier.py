@@ -45,7 +45,7 @@ class ClassificationData(NamedTuple):
     weights: Array  # with the class weights
     totals: Array  # of the weights in each class
 
-    def reweighted(self, factors: Array) -> "ClassificationData":
+    def reweighted(self, factors: Array) -> ClassificationData:
         weights = self.weights * factors
         totals = np.bincount(self.labels, weights, len(self.totals))
         return self._replace(weights=weights, totals=totals)
@@ -61,7 +61,7 @@ class ClassificationData(NamedTuple):
 class LogisticProblem:
     """The objective of one data set, for the classes that have weight in it."""
 
-    def __init__(self, model: "LinearClassifier", data: ClassificationData, smooth: bool) -> None:
+    def __init__(self, model: LinearClassifier, data: ClassificationData, smooth: bool) -> None:
         self.model, self.data, self.weights = model, data, data.weights
         self.present = data.totals > 0.0
         self.totals, self.labels = data.totals[self.present], data.labels

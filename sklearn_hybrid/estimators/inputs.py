@@ -174,7 +174,7 @@ def per_feature(name: str, value: Any, n_features: int) -> Array:
     """Return a parameter that is a number, or has one for each feature, as a float64 array."""
     try:
         array = np.asarray(value, np.float64)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(
             f"{name} must be a number or an array of numbers; got {value!r}."
         ) from None

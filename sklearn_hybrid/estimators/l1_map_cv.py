@@ -173,7 +173,7 @@ class L1MAPRegressorCV(SparseRegressor, PathModel):
                     scores[r, places, k] = (
                         -errors[r, places, k]
                         if scorer is None
-                        else list(map(scorer, coef + shift, intercept))
+                        else list(map(scorer, coef + shift, intercept, strict=True))
                     )
 
         # A user's scorer is called from one thread only.

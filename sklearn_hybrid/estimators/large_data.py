@@ -201,7 +201,7 @@ class LargeRegressionData:
         read = partial(_read, n_features, partial(_targets, origin))
         self.design = PartitionedDesign(partitions, read, rows, totals, intercept)
 
-    def minus(self, origin: Array) -> "LargeRegressionData":
+    def minus(self, origin: Array) -> LargeRegressionData:
         design = self.design
         return LargeRegressionData(design.partitions, design.n_features, design.intercept, origin)
 

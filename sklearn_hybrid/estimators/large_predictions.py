@@ -5,12 +5,13 @@ import functools
 import math
 from collections.abc import Callable
 from itertools import pairwise
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 from sklearn.base import is_classifier
 from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
+lazy from dask import delayed
 
 from ..kernels.compiler import Array
 from ..kernels.threads import thread_count
@@ -25,8 +26,7 @@ from .large_inputs import (
     is_large,
     slice_edges,
 )
-
-F = TypeVar("F", bound=Callable[..., Any])
+lazy from .dask_inputs import map_rows
 
 
 class _Predictor:
@@ -52,7 +52,7 @@ class _Predictor:
         return getattr(self.model, self.method)(block)
 
 
-def by_partition(method: F) -> F:
+def by_partition[F: Callable[..., Any]](method: F) -> F:
     """Decorate a prediction method: on a Dask collection it returns a lazy Dask array."""
 
     @functools.wraps(method)
@@ -61,8 +61,6 @@ def by_partition(method: F) -> F:
             return method(self, X)
         predictor = _Predictor(self, X, method.__name__)
         if is_dask(X):
-            from .dask_inputs import map_rows
-
             return map_rows(predictor, X, predictor.empty)
         return np.concatenate([predictor(X[a:b]) for a, b in pairwise(slice_edges(X))])
 
@@ -73,15 +71,13 @@ def _tag(sequences: Any, model: Any, method: str) -> list[Any]:
     return list(getattr(model, method)(list(sequences)))
 
 
-def by_bag(method: F) -> F:
+def by_bag[F: Callable[..., Any]](method: F) -> F:
     """Decorate a method with a result for each sequence: on a Dask bag it returns a lazy bag."""
 
     @functools.wraps(method)
     def predict(self: Any, X: Any) -> Any:
         if not (is_dask(X) and hasattr(X, "pluck")):
             return method(self, X)
-        from dask import delayed
-
         check_is_fitted(self, "state_weights_")
         model = copy.copy(self).set_params(n_jobs=1)
         return X.map_partitions(_tag, delayed(model, traverse=False), method.__name__)

@@ -28,7 +28,7 @@ class HybridLogisticRegression(StreamingClassifier):
     C : float, default=1.0
         Inverse strength of the penalty; ``np.inf`` for none.
     alpha : float, default=None
-        The strength ``1 / C``, as scikit-learn spells it from 1.10 on. Give it or `C`, not both.
+        The strength ``1 / C``, as scikit-learn spells it. Give it or `C`, not both.
     l1_ratio : float, default=0.0
         The L1 share r of the penalty.
     class_weight : dict or "balanced", default=None

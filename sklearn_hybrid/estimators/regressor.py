@@ -28,7 +28,7 @@ class RegressionData(NamedTuple):
     flat: bool  # whether y was one-dimensional
     gram: Array | None = None  # of the design with these weights, if it is known
 
-    def minus(self, origin: Array) -> "RegressionData":
+    def minus(self, origin: Array) -> RegressionData:
         """Return the data with ``X @ origin.T`` taken off the targets."""
         return self._replace(targets=self.targets - shifts(self.design, origin))
 

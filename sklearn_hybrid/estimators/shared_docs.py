@@ -1,9 +1,6 @@
 """Paragraphs of numpydoc that several estimators have in common."""
 
 import textwrap
-from typing import TypeVar
-
-T = TypeVar("T")
 
 _RUN_PARAMETERS = """\
 max_iter : int, default=None
@@ -54,7 +51,7 @@ Accepted so that scikit-learn scripts run; no effect.""",
 }
 
 
-def with_shared_docs(documented: T) -> T:
+def with_shared_docs[T](documented: T) -> T:
     """Replace each line ``{name}`` of a docstring by that paragraph."""
     lines = (documented.__doc__ or "").split("\n")
     for number, line in enumerate(lines):

@@ -16,7 +16,7 @@ from ..objectives.design import Design
 from ..solvers.base import Settings, Solver
 
 # What is carried from chunk to chunk, in arrays and numbers only.
-State = dict[str, Any]
+type State = dict[str, Any]
 
 
 class Chunk(NamedTuple):

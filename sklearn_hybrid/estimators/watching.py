@@ -15,24 +15,23 @@ from sklearn import get_config
 from sklearn.callback import CallbackSupportMixin
 from sklearn.callback._callback_support import callback_management_context
 from sklearn.utils.metadata_routing import process_routing
+lazy from tqdm.auto import tqdm
 
 from ..kernels.compiler import Array
 from ..solvers.base import Progress
 
-Observer = Callable[[Progress], bool]
+type Observer = Callable[[Progress], bool]
 # Maps a solver's parameters to the fitted attributes with which an estimator can predict.
-Attributes = Callable[[Array], dict[str, Any]]
+type Attributes = Callable[[Array], dict[str, Any]]
 
 # Kept outside the estimators, which are copied and pickled while they are being fitted.
-_WATCHES: dict[int, "_Watch"] = {}
+_WATCHES: dict[int, _Watch] = {}
 
 
 class Bar:
     """Counts iterations on standard error. Runs in several threads may share it."""
 
     def __init__(self, name: str) -> None:
-        from tqdm.auto import tqdm  # only a verbose fit pays for the import
-
         layout = "{desc}: {n} iterations [{elapsed}{postfix}]"
         self._bar, self._lock = tqdm(desc=name, bar_format=layout), threading.Lock()
         self._state = ""
@@ -58,7 +57,7 @@ class _Watch:
     """The bar and the callbacks of one call of `fit`."""
 
     def __init__(
-        self, estimator: "Watchable", arguments: dict[str, Any], routed: dict[str, Any]
+        self, estimator: Watchable, arguments: dict[str, Any], routed: dict[str, Any]
     ) -> None:
         self.bar: Bar | None = None
         self.context: Any = None
@@ -91,9 +90,8 @@ class Watchable(CallbackSupportMixin):
     verbose: int
 
     def _routes_to_callbacks(self) -> bool:
-        """Tell whether callbacks request their metadata, as they can from scikit-learn 1.10 on."""
-        enabled = get_config()["enable_metadata_routing"]
-        return enabled and "_skl_callbacks" in vars(self) and hasattr(self, "_add_callback_routing")
+        """Tell whether callbacks request their metadata."""
+        return get_config()["enable_metadata_routing"] and "_skl_callbacks" in vars(self)
 
     def _watching(self, fit: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
         """Return the context in which ``fit(self, *args, **kwargs)`` runs.

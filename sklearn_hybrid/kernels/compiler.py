@@ -19,8 +19,8 @@ from numba.core.caching import IndexDataCacheFile
 from numba.extending import overload
 from numpy.typing import NDArray
 
-Array = NDArray[Any]
-Kernel = Callable[..., Any]
+type Array = NDArray[Any]
+type Kernel = Callable[..., Any]
 
 # Enough freedom to vectorise sums. Full fastmath would also remove tests for NaN and infinity.
 _FAST = {"reassoc", "contract"}

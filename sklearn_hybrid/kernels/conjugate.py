@@ -8,7 +8,7 @@ import numpy as np
 
 from .compiler import Array
 
-Map = Callable[[Array], Array]
+type Map = Callable[[Array], Array]
 
 # Products over which the rate of progress is judged.
 _WINDOW = 12

@@ -10,7 +10,7 @@ def physical_memory() -> float:
     """Return the machine's memory in bytes; infinity if the system does not tell."""
     try:
         return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    except (AttributeError, ValueError):
+    except AttributeError, ValueError:
         return math.inf
 
 

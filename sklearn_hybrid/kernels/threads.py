@@ -9,14 +9,12 @@ import functools
 import os
 import threading
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import joblib
 from threadpoolctl import ThreadpoolController
 
 from .workers import Job
-
-T = TypeVar("T")
 
 # Handing a part to a thread takes about 30 microseconds; it must be worth a few times that.
 _SECONDS_PER_PART = 8e-5
@@ -51,7 +49,7 @@ def part_count(n_threads: int, seconds: float) -> int:
     return n_parts if n_parts > 1 and not _in_part.get() else 1
 
 
-def _run_part(task: Callable[[int], T], part: int) -> T:
+def _run_part[T](task: Callable[[int], T], part: int) -> T:
     outside = _in_part.set(True)
     try:
         return task(part)
@@ -59,7 +57,7 @@ def _run_part(task: Callable[[int], T], part: int) -> T:
         _in_part.reset(outside)
 
 
-def run_parts(task: Callable[[int], T], n_parts: int) -> list[T]:
+def run_parts[T](task: Callable[[int], T], n_parts: int) -> list[T]:
     """Return ``[task(0), ..., task(n_parts - 1)]``, computed side by side."""
     if n_parts == 1:
         return [task(0)]
@@ -73,7 +71,7 @@ def run_parts(task: Callable[[int], T], n_parts: int) -> list[T]:
     return [first, *[job.result() for job in jobs]]
 
 
-def run_slices(task: Callable[[int, int], T], size: int, n_parts: int) -> list[T]:
+def run_slices[T](task: Callable[[int, int], T], size: int, n_parts: int) -> list[T]:
     """Run ``task(start, stop)`` on `n_parts` even slices of ``range(size)``."""
     if n_parts == 1:
         return [task(0, size)]

@@ -21,7 +21,7 @@ from .penalties import Penalty
 from .subproblems import DenseSubproblem, Subproblem
 
 # Sorted, distinct indices of examples, or None for all of them.
-Batch = Array | None
+type Batch = Array | None
 
 # The most parameters for which a Hessian is put together from products.
 _FEW_PARAMS = 200

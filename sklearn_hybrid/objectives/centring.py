@@ -1,15 +1,13 @@
 """Where to centre the columns of X. That only conditions a problem, so a sample's means will do."""
 
 import math
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ..kernels.compiler import Array
 from .base import Batch
-
-if TYPE_CHECKING:
-    from .design import Design
+lazy from .design import Design
 
 # Rows that fix the centre. Sparse columns need more, to tell which are dense enough to centre.
 _DENSE_ROWS, SPARSE_ROWS = 256, 1024
@@ -25,7 +23,7 @@ class SparseCentre(NamedTuple):
     shifted: Array  # the columns that are centred through the intercept instead
 
 
-def _sample(design: "Design", weights: Array, size: int) -> tuple[Batch, Array]:
+def _sample(design: Design, weights: Array, size: int) -> tuple[Batch, Array]:
     """Return runs of rows from all over X, and their weights."""
     if design.n_rows > size and design.read_seconds > _SAMPLING_SECONDS:
         starts = np.arange(size // 16) * (design.n_rows // (size // 16))
@@ -35,7 +33,7 @@ def _sample(design: "Design", weights: Array, size: int) -> tuple[Batch, Array]:
     return None, weights
 
 
-def dense_centre(design: "Design", weights: Array, center: Array | None) -> tuple[Array, Array]:
+def dense_centre(design: Design, weights: Array, center: Array | None) -> tuple[Array, Array]:
     """Return the centre, which is `center` if given, and a rough size of each centred column."""
     rows, chosen = _sample(design, weights, _DENSE_ROWS)
     origin = center
@@ -47,7 +45,7 @@ def dense_centre(design: "Design", weights: Array, center: Array | None) -> tupl
     return origin + mean if center is None else center, np.sqrt(square)
 
 
-def sparse_centre(design: "Design", weights: Array, given: Array | None) -> SparseCentre:
+def sparse_centre(design: Design, weights: Array, given: Array | None) -> SparseCentre:
     rows, chosen = _sample(design, weights, SPARSE_ROWS)
     total, (sums, squares) = chosen.sum() or 1.0, design.raw_moments(weights, rows)
     center = given

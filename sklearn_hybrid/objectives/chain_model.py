@@ -61,7 +61,7 @@ class ChainModel(NamedTuple):
     allowed: Array
 
     @classmethod
-    def from_parameters(cls, pattern: Pattern, w: Array, allowed: Array) -> "ChainModel":
+    def from_parameters(cls, pattern: Pattern, w: Array, allowed: Array) -> ChainModel:
         n_states = len(pattern.states.labels)
         transitions = np.zeros(pattern.transitions.shape)
         transitions[pattern.transitions] = w[n_states:]

@@ -22,7 +22,7 @@ from .partitions import Job, Partitions, Terms, add, run_job
 _FAN_IN = 8
 _SHARED = -1
 
-Graph = dict[Any, Any]
+type Graph = dict[Any, Any]
 
 
 def _is_frame(collection: Any) -> bool:
@@ -121,7 +121,7 @@ class DaskPartitions(Partitions):
             self._tasks.append((functools.partial(_compute, index, own, wanted, needed), needed))
         self.resident = all(_is_value(graph, key) for key in keys[0])
 
-    def without_first(self) -> "DaskPartitions":
+    def without_first(self) -> DaskPartitions:
         return DaskPartitions(self.graph, [[None] * self.count, *self.keys[1:]], self._n_threads)
 
     def _graph_for(self, job: Any, indices: Sequence[int], name: str) -> Graph:
@@ -141,7 +141,7 @@ class DaskPartitions(Partitions):
                 pending += self._needs[key]
         return graph
 
-    def held(self, job: Any) -> "DaskPartitions":
+    def held(self, job: Any) -> DaskPartitions:
         """Return the results of `job`, kept where they are computed. A cluster redoes lost ones."""
         name = f"held-{uuid.uuid4().hex}"
         graph = self._graph_for(job, range(self.count), name)
@@ -149,7 +149,7 @@ class DaskPartitions(Partitions):
         if self._on_cluster:
             nodes = self._get(graph, keys, sync=False)
         else:
-            nodes = map(DataNode, keys, self._get(graph, keys))
+            nodes = map(DataNode, keys, self._get(graph, keys), strict=True)
         return DaskPartitions(dict(zip(keys, nodes, strict=True)), [keys], self._n_threads)
 
     def total(self, job: Job, indices: Sequence[int] | None = None) -> Terms:

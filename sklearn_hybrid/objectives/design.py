@@ -80,9 +80,7 @@ class Design:
         """Zeros until `for_training`; they are not made for a sparse X that never asks."""
         return np.zeros(self.n_features)
 
-    def for_training(
-        self, weights: Array, intercept: bool, center: Array | None = None
-    ) -> "Design":
+    def for_training(self, weights: Array, intercept: bool, center: Array | None = None) -> Design:
         """Return the design of a fit: centred near the weighted mean, or at `center`."""
         if self.is_sparse and self._has_duplicates():
             X = self.X.copy()
@@ -100,7 +98,7 @@ class Design:
             new.storage, new.shift = self.storage._replace(center=stored), new.center[new.shifted]
         return new
 
-    def _copy(self) -> "Design":
+    def _copy(self) -> Design:
         new = object.__new__(Design)
         new.__dict__.update(vars(self))
         return new
@@ -174,7 +172,7 @@ class Design:
         """Return a mask of the sparse columns that have an entry."""
         return functools.reduce(np.bitwise_or, self.column_counts) != 0
 
-    def on_columns(self, columns: Array) -> "Design":
+    def on_columns(self, columns: Array) -> Design:
         """Return the design of the sorted `columns` of a sparse X whose others are empty."""
         new, places = self._copy(), self.places(columns)
         indices = frozen(places.take(self.X.indices[: self.X.indptr[-1]])).view(np.uint32)
@@ -188,7 +186,7 @@ class Design:
         vars(new).pop("densities", None)
         return new
 
-    def select(self, columns: Array) -> "Design":
+    def select(self, columns: Array) -> Design:
         """Return a copy of the sorted `columns` of a sparse X, each up to a shift."""
         counts, places = self.column_counts[:, columns].sum(axis=1), self.places(columns)
         starts, n = np.append(0, np.cumsum(counts)), self.n_rows

@@ -167,7 +167,7 @@ class LeastSquares(SquaresObjective, LinearObjective):
             design.require_finite()
         return value, out.T.ravel()[: len(w)]
 
-    def reuse(self, other: "LeastSquares") -> None:
+    def reuse(self, other: LeastSquares) -> None:
         """Share the Gram matrices of an objective with the same design and weights."""
         self._grams = other._grams
 

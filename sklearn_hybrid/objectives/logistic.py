@@ -2,7 +2,6 @@
 
 import functools
 import math
-import operator
 from abc import abstractmethod
 
 import numpy as np
@@ -40,7 +39,7 @@ def null_model(totals: Array) -> tuple[float, Array]:
     weights = totals.tolist()
     total = math.fsum(weights)
     logs = [math.log(max(weight / total, 1e-300)) for weight in weights]
-    loss, intercepts = -sum(map(operator.mul, weights, logs)), np.maximum(logs, _LEAST_LOG)
+    loss, intercepts = -math.sumprod(weights, logs), np.maximum(logs, _LEAST_LOG)
     if len(logs) == 2:
         return loss, intercepts[1:] - intercepts[0]
     return loss, intercepts - intercepts.mean()

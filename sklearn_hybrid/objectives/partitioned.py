@@ -12,9 +12,9 @@ from .partitions import Partitions, Terms
 from .penalties import Penalty
 
 # Makes the unpenalised objective of a partition from its number and blocks; None if it is empty.
-Local = Callable[..., Any]
+type Local = Callable[..., Any]
 # Takes that objective and the parameters, and returns a term of a sum. It names the sum, too.
-Summary = Callable[[Any, Array], Any]
+type Summary = Callable[[Any, Array], Any]
 
 # A summary rides along with gradients for this many passes after it was last asked for.
 _RIDES = 4

@@ -14,7 +14,7 @@ from .partitions import Partitions, Terms
 _CENTER_PARTITIONS = 3
 
 # Takes a partition's number and blocks to its X, targets and weights; None if nothing in it counts.
-Reader = Callable[..., tuple[Any, Array, Array] | None]
+type Reader = Callable[..., tuple[Any, Array, Array] | None]
 
 
 def _describe(read: Reader, intercept: bool, index: int, *blocks: Any) -> Terms:

@@ -42,7 +42,7 @@ class PartitionedLeastSquares(SquaresObjective, PartitionedLinear):
         else:
             self.ride(diagonal_summary)
 
-    def reuse(self, other: "PartitionedLeastSquares") -> None:
+    def reuse(self, other: PartitionedLeastSquares) -> None:
         """Share the summaries of an objective with the same design and weights."""
         self._known = other._known
 

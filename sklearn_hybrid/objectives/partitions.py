@@ -10,9 +10,9 @@ import numpy as np
 from ..kernels.threads import run_parts, serial_blas
 
 # Named terms of a sum. A name that only one partition uses arrives as it is.
-Terms = dict[Any, Any]
+type Terms = dict[Any, Any]
 # Takes a partition's number and its blocks, one from each of the collections.
-Job = Callable[..., Terms]
+type Job = Callable[..., Terms]
 
 
 def add(*summands: Terms) -> Terms:
@@ -52,7 +52,7 @@ class Partitions(ABC):
         """Return the sum of `job` over some partitions, or all. The order of the sum is fixed."""
 
     @abstractmethod
-    def without_first(self) -> "Partitions":
+    def without_first(self) -> Partitions:
         """Return the same with None for the blocks of the first collection, which is not read."""
 
 
@@ -76,5 +76,5 @@ class Slices(Partitions):
             total = add(total, *run_parts(functools.partial(work, group), len(group)))
         return total
 
-    def without_first(self) -> "Slices":
+    def without_first(self) -> Slices:
         return Slices([None, *self.arrays[1:]], self.edges, self.n_slots)

@@ -58,7 +58,7 @@ class Penalty:
             )
         return self._terms
 
-    def scaled(self, strength: float) -> "Penalty":
+    def scaled(self, strength: float) -> Penalty:
         """Return the penalty with `strength` times its L1 and L2 terms."""
         l1, lower, upper = self.terms
         bounds = (None, None) if self.smooth else (lower, upper)

@@ -59,7 +59,7 @@ def _limits(bounds: Any, size: int) -> tuple[Array, Array]:
         try:
             lower = [-math.inf if low is None else low for low, _ in bounds]
             upper = [math.inf if high is None else high for _, high in bounds]
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise ValueError(
                 "bounds must have a pair (min, max) for each parameter, or be a "
                 "scipy.optimize.Bounds."

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from ..kernels.compiler import Array
 from .axes import add_legend, axes_for
 
-History = Mapping[str, Array]
+type History = Mapping[str, Array]
 
 _CLOCKS = {"passes": "Passes over the data", "seconds": "Seconds", "iterations": "Iterations"}
 

@@ -52,7 +52,7 @@ def _plain_value(name: str, value: Any, depth: int) -> Any:
         number = float(plain)
     except OverflowError:
         number = math.inf
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise TypeError(
             f"feature {name!r} is {type(value).__name__}; use a string, a number, a bool, "
             "a vector, a dict or a list of strings"
@@ -164,7 +164,7 @@ class _Reader:
         try:
             stacked = np.array(vectors)
             _vector(name, stacked.reshape(-1) if stacked.ndim == 2 else None)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             for t, vector in zip(tokens, vectors, strict=True):
                 if len(self._located(t, _vector, name, vector)) != len(vectors[0]):
                     raise ValueError(

@@ -32,7 +32,7 @@ def _matrix(sequence: Any, i: int) -> Any:
             sequence = np.asarray(sequence)
             if sequence.dtype == object:
                 sequence = sequence.astype(np.float64)
-        except (TypeError, ValueError, OverflowError):
+        except TypeError, ValueError, OverflowError:
             raise TypeError(f"Sequence {i} is not a matrix of numbers, as the first is.") from None
         if sequence.shape == (0,):
             return None

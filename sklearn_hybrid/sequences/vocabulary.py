@@ -76,7 +76,7 @@ class Vocabulary:
         """Return the numbers of `names`. An unknown name gets -1, or a new number if `add`."""
         return self.look_up(*_pack(names), add=add)
 
-    def translate(self, other: "Vocabulary", chosen: Array) -> Array:
+    def translate(self, other: Vocabulary, chosen: Array) -> Array:
         """Return the numbers here of the `chosen` names of `other`; -1 for an unknown name."""
         return self.look_up(*other.arrays(), chosen)
 

@@ -13,7 +13,7 @@ from .encoded import EncodedSequences, boundaries
 from .ragged import as_list, flatten, locate
 from .vocabulary import Vocabulary
 
-Template = list[tuple[int, int]]
+type Template = list[tuple[int, int]]
 
 
 def _is_term(term: Any) -> bool:

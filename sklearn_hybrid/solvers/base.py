@@ -5,7 +5,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -15,8 +15,6 @@ from ..kernels import elementwise
 from ..kernels.compiler import Array
 from ..kernels.threads import n_threads, serial_blas
 from ..objectives.base import Batch, Objective
-
-T = TypeVar("T")
 
 
 class NotFiniteError(ValueError):
@@ -156,7 +154,7 @@ class Problem:
         return product
 
 
-def within_run(objective: Objective, function: Callable[..., T], *arguments: Any) -> T:
+def within_run[T](objective: Objective, function: Callable[..., T], *arguments: Any) -> T:
     """Call `function` with the threads of `objective`. Trial steps may overflow, in silence."""
     as_it_is = objective.threaded_blas or objective.tiny
     earlier = n_threads.set(objective.n_threads)

@@ -101,7 +101,7 @@ class Curvature:
         self._batch: object = self
         self._damping, self._shortest = 0.0, 1.0  # of the steps since the latest model
 
-    def inherit(self, earlier: "Curvature") -> None:
+    def inherit(self, earlier: Curvature) -> None:
         """Start at its level and, until the objective moves, with its model."""
         self.level, then = earlier.level, earlier.pace.built_at
         if then is not None and then.batch is None and not self.problem.objective.quadratic:

@@ -81,7 +81,7 @@ class Direction(ABC):
     def learn(self, old: Point, new: Point, length: float) -> None:  # noqa: B027
         """Take note of an accepted step. Both points are on the same batch."""
 
-    def inherit(self, earlier: "Direction | None") -> None:  # noqa: B027
+    def inherit(self, earlier: Direction | None) -> None:  # noqa: B027
         """Take over what `earlier` knew of the same loss under another penalty."""
 
     def recover(self) -> bool:

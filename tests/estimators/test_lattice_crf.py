@@ -6,12 +6,12 @@ import pytest
 from scipy.ndimage import gaussian_filter
 from scipy.special import softmax
 from sklearn.base import clone
+from sklearn.callback import ScoringMonitor
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.model_selection import GridSearchCV
 
 from sklearn_hybrid import LatticeCRF
 from sklearn_hybrid.images import inference
-from tests.estimators.versions import logged, scoring_monitor
 
 SOLVERS = ["hybrid", "gd", "newton", "lbfgs", "sgd"]
 OBJECTIVES = ["belief_propagation", "pseudo_likelihood"]
@@ -226,9 +226,9 @@ def test_warm_start():
 
 
 def test_callbacks_see_usable_models_and_verbose_shows_a_bar(capsys):
-    monitor = scoring_monitor({"score": lambda crf, X, y: crf.score(X, y)})
+    monitor = ScoringMonitor(scoring_train={"score": lambda crf, X, y: crf.score(X, y)})
     crf = LatticeCRF(solver="lbfgs", verbose=1).set_callbacks(monitor).fit(X, y)
-    fit, *iterations = (row["score"] for row in logged(monitor))
+    fit, *iterations = (row["score"] for row in monitor.get_logs().train_scores)
     assert len(iterations) == len(crf.history_["objective"])
     assert iterations[0] < iterations[-1] == fit == crf.score(X, y)
     assert "LatticeCRF" in capsys.readouterr().err

@@ -7,13 +7,12 @@ import numpy as np
 import pytest
 from sklearn import config_context
 from sklearn.base import clone
-from sklearn.callback import FitCallback, ProgressBar
+from sklearn.callback import FitCallback, ProgressBar, ScoringMonitor
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import sklearn_hybrid as sh
-from tests.estimators.versions import SINCE_1_10, logged, scoring_monitor
 
 rng = np.random.default_rng(0)
 X = rng.standard_normal((200, 6)) + rng.standard_normal((200, 1))
@@ -70,9 +69,9 @@ def test_watching_changes_nothing_and_leaves_nothing(case):
 
 def test_scoring_monitor_sees_usable_models(case):
     model, X, y = case
-    monitor = scoring_monitor({"score": lambda model, X, y: model.score(X, y)})
+    monitor = ScoringMonitor(scoring_train={"score": lambda model, X, y: model.score(X, y)})
     model.set_params(solver="lbfgs").set_callbacks(monitor).fit(X, y)
-    fit, *iterations = (row["score"] for row in logged(monitor))
+    fit, *iterations = (row["score"] for row in monitor.get_logs().train_scores)
     assert len(iterations) >= len(model.history_["objective"]) > 1
     assert fit == model.score(X, y) == pytest.approx(iterations[-1])
 
@@ -98,12 +97,13 @@ def test_each_iteration_has_its_own_model(solver):
 
 
 def test_sample_weight_reaches_the_scorer():
-    monitor, weights = scoring_monitor("r2"), np.arange(200.0)
+    monitor, weights = ScoringMonitor(scoring_train="r2"), np.arange(200.0)
     model = sh.L1MAPRegressor(alpha=0.1).set_callbacks(monitor).fit(X, Y[:, 0], weights)
-    assert logged(monitor)[0]["r2"] == pytest.approx(model.score(X, Y[:, 0], weights))
+    assert monitor.get_logs().train_scores[0]["r2"] == pytest.approx(
+        model.score(X, Y[:, 0], weights)
+    )
 
 
-@pytest.mark.skipif(not SINCE_1_10, reason="needs scikit-learn 1.10")
 def test_requested_metadata_reaches_a_callback():
     class Validating(FitCallback):
         def on_fit_task_end(self, estimator, context, *, X_val=None):
@@ -141,11 +141,11 @@ def test_progress_bar(case, capsys):
 
 
 def test_callbacks_inside_a_search(capsys):
-    monitor = scoring_monitor("accuracy")
+    monitor = ScoringMonitor(scoring_train="accuracy")
     steps = make_pipeline(StandardScaler(), sh.HybridLogisticRegression().set_callbacks(monitor))
     search = GridSearchCV(steps, {"hybridlogisticregression__C": [0.1, 1.0]}, cv=2)
     search.set_callbacks(ProgressBar(max_propagation_depth=None)).fit(X, LABELS)
-    rows = logged(monitor)
+    rows = monitor.get_logs().train_scores
     assert len({row["parent_task_id_path"] for row in rows if row["task_name"] == "iteration"}) == 5
     assert "100%" in capsys.readouterr().out
 
