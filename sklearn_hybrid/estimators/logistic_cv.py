@@ -14,7 +14,6 @@ from ..solvers.base import Result, Solver
 from .base import fit_method
 from .classifier import ABSENT, ClassificationData, LinearClassifier, LogisticProblem
 from .cross_validation import Fold, PathModel, Runs, as_grid, for_each_fold, held_out_scores
-from .inputs import check_weights
 from .shared_docs import with_shared_docs
 
 
@@ -29,7 +28,7 @@ class HybridLogisticRegressionCV(LinearClassifier, PathModel):
     Cs : int or array-like, default=10
         The inverse strengths to try, or how many, spaced geometrically from 1e-4 to 1e4.
     alphas : int or array-like, default=None
-        The strengths ``1 / Cs``, as scikit-learn spells them from 1.10 on. Give them or `Cs`.
+        The strengths ``1 / Cs``, as scikit-learn spells them. Give them or `Cs`.
     l1_ratios : array-like, default=(0.0,)
         The L1 shares to try.
     penalty : {"auto", "l2", "l1", "elasticnet"}, default="auto"
@@ -41,7 +40,7 @@ class HybridLogisticRegressionCV(LinearClassifier, PathModel):
         Fit all the data with the penalty of the best mean score. Otherwise, average the best model
         of each fold.
     class_weight : dict or "balanced", default=None
-        Multiplies the sample weights in training, class by class.
+        Multiplies the sample weights, class by class, in training and in scoring.
     {linear_parameters}
     {solver_parameters}
     warm_start : bool, default=False
@@ -147,7 +146,7 @@ class HybridLogisticRegressionCV(LinearClassifier, PathModel):
         self._require_loaded(X)
         data = self._check_data(X, y, sample_weight)
         design, labels = data.design, data.labels
-        weights = check_weights(sample_weight, design.X)
+        weighted = sample_weight is not None or self.class_weight is not None
         self._set_grids()
         folds = self._folds(design, self.classes_[labels], data.weights, groups)
         width = score_count(len(self.classes_))
@@ -165,12 +164,12 @@ class HybridLogisticRegressionCV(LinearClassifier, PathModel):
         for k, fold in enumerate(folds):
             models = paths[k].reshape(-1, width, design.n_features + 1)
             if self.scoring is None:
-                scores = _accuracies(data, weights, fold.test, models)
+                scores = _accuracies(data, fold.test, models)
             else:
                 scorer = self._scorer(
                     X if hasattr(self, "feature_names_in_") else design.X,
                     self.classes_[labels],
-                    None if sample_weight is None else weights,
+                    data.weights if weighted else None,
                     fold.test,
                 )
                 scores = np.array([scorer(model[:, :-1], model[:, -1]) for model in models])
@@ -245,8 +244,8 @@ def _mean_intercepts(intercepts: Array) -> Array:
     return real.mean(axis=0).filled(intercepts.mean(axis=0))
 
 
-def _accuracies(data: ClassificationData, weights: Array, test: Array, models: Array) -> Array:
-    labels, weights, total = data.labels[test, None], weights[test], np.zeros(len(models))
+def _accuracies(data: ClassificationData, test: Array, models: Array) -> Array:
+    labels, weights, total = data.labels[test, None], data.weights[test], np.zeros(len(models))
     lines = models.reshape(-1, models.shape[-1])
     for rows, scores in held_out_scores(data.design, test, lines[:, :-1], lines[:, -1].copy()):
         scores = scores.reshape(len(scores), len(models), -1)

@@ -26,7 +26,6 @@ from sklearn_hybrid import (
 )
 from sklearn_hybrid.estimators.cross_validation import for_each_fold
 from tests.estimators.problems import draw, each_solver, each_storage, patchy
-from tests.estimators.versions import SINCE_1_10
 
 TIGHT = {"tol": 1e-12, "max_iter": 10**6}
 SPLITTERS = [None, KFold(4, shuffle=True, random_state=0), ShuffleSplit(3, random_state=0)]
@@ -110,8 +109,7 @@ def test_logistic_matches_scikit_learn(store, n_classes, scoring, refit):
     X, y = patchy(n_classes=n_classes)
     weights = np.random.default_rng(0).uniform(0.5, 2.0, len(y))
     options = {"Cs": [1.0, 0.01, 10.0], "refit": refit, "use_legacy_attributes": False}
-    # From 1.10 on the peer also scores with the class weights; see the migration page.
-    options |= {"l1_ratios": (0.0,), "class_weight": None if SINCE_1_10 else "balanced"}
+    options |= {"l1_ratios": (0.0,), "class_weight": "balanced"}
     ours = HybridLogisticRegressionCV(
         scoring=None if scoring == "accuracy" else scoring, tol=1e-12, **options
     ).fit(store(X), y, weights)
