@@ -16,6 +16,7 @@ def by_svd(X, Y, weights, alpha, intercept):
     x_mean, y_mean = (intercept * np.average(A, axis=0, weights=weights) for A in (X, Y))
     roots = np.sqrt(weights)[:, None]
     U, s, Vt = np.linalg.svd(roots * (X - x_mean), full_matrices=False)
+    s[s < 1e-14 * s[0]] = 0.0  # rounding, which a small alpha would magnify
     coef = (Vt.T * (s / (s * s + alpha))) @ (U.T @ (roots * (Y - y_mean)))
     return coef.T, y_mean - x_mean @ coef
 
