@@ -40,6 +40,8 @@ _SCALED_SHARE = 0.15
 OVERHEAD_SECONDS = 5e-5
 # A sample of this many rows for each parameter distorts a Hessian by about a quarter.
 ROWS_PER_PARAM = 20
+# A Hessian that the next steps outdate anyway draws half as many, but no fewer than this in all.
+_LEAST_THRIFTY_DRAWS = 4000
 # The largest side of a dense Hessian: 0.5 GB, and a few seconds to factor.
 MAX_DENSE_SIZE = 8000
 # The error of a Gram matrix's entries in float32 and in float64, relative to its diagonal.
@@ -190,14 +192,22 @@ class LinearObjective(DesignObjective):
         form = DiagonalForm(self.row_curvature(w, batch))
         return self.design.sweep(form, v, len(v) // self.design.n_lines, batch)[1]
 
-    def sample_size(self, lines: Array | None, batch: Batch, n_grams: int = 1) -> float:
-        """Return how many rows an inexact Gram matrix draws; all, if a sample would save little."""
+    def sample_size(
+        self, lines: Array | None, batch: Batch, n_grams: int = 1, thrifty: bool = False
+    ) -> float:
+        """Return how many rows an inexact Gram matrix draws; all, if a sample would save little.
+
+        Prices are never `thrifty`: what such a sample saves pays for the steps that it adds.
+        """
         n_rows = self.n_examples * self.share(batch)
         size = self.design.n_lines if lines is None else len(lines)
-        if ROWS_PER_PARAM * size >= n_rows:
+        wanted = ROWS_PER_PARAM * size
+        if thrifty:
+            wanted = min(wanted, max(wanted // 2, _LEAST_THRIFTY_DRAWS))
+        if wanted >= n_rows:
             return n_rows
         whole = n_grams * self.gram_seconds(n_rows, lines, False) / self.pass_seconds
-        draws = max(ROWS_PER_PARAM * size, n_rows * self.share(batch) / whole)
+        draws = max(wanted, n_rows * self.share(batch) / whole)
         return draws if whole * (1.0 - draws / n_rows) > self.sampling_cost(batch) else n_rows
 
     def sampling_cost(self, batch: Batch) -> float:
@@ -245,7 +255,8 @@ class LinearObjective(DesignObjective):
         """Return the Hessian for one score a row, and its noise."""
         h = self.row_curvature(w, batch)
         own = h if batch is None else h[batch]
-        draws = math.inf if exact else self.sample_size(lines, batch)
+        thrifty = lines is None and not self.quadratic
+        draws = math.inf if exact else self.sample_size(lines, batch, 1, thrifty)
         H = self.weighted_gram(own, batch, lines, exact, draws)
         if draws < len(own) and self._may_have_missed(H.diagonal(), own, batch, lines):
             true = self.design.diagonal(h, batch) / self.share(batch)

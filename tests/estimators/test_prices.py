@@ -9,7 +9,7 @@ import pytest
 from scipy import sparse
 from sklearn.linear_model import Ridge
 
-from sklearn_hybrid import HybridLinearRegression
+from sklearn_hybrid import HybridLinearRegression, HybridLogisticRegression
 from sklearn_hybrid.kernels import threads
 from sklearn_hybrid.objectives import linear
 from sklearn_hybrid.objectives.design import Design
@@ -55,3 +55,16 @@ def test_a_sampled_hessian_is_not_taken_for_the_whole(store, monkeypatch):
     if store is np.array:
         expected = Ridge(1.0, solver="svd").fit(X, y).coef_
         assert np.abs(model.coef_ - expected).max() <= 1e-8 * np.abs(expected).max()
+
+
+@pytest.mark.parametrize("C", [1e-3, 1e3])
+def test_a_thrifty_sample_of_rare_and_correlated_columns_leads_to_the_optimum(C, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((12_000, 400)) + 3.0 * rng.standard_normal((12_000, 1))
+    X[:, :100] *= rng.random((len(X), 100)) < 1e-3
+    y = X @ rng.standard_normal(400) > 20.0 * rng.logistic(size=len(X))
+    sizes, gram = [], linear.gram
+    monkeypatch.setattr(linear, "gram", lambda *given: sizes.append(len(given[1])) or gram(*given))
+    model = HybridLogisticRegression(C=C).fit(X, y)
+    assert min(sizes) < 11 * 400
+    assert gap(model, X, y) <= 1e-6
