@@ -26,7 +26,6 @@ from .chain_tagger import (
     token_accuracy,
 )
 from .large_inputs import is_dask
-lazy from .chain_bags import bag_problem
 
 
 class ChainCRF(ChainTagger):
@@ -228,7 +227,11 @@ c, error_sensitive, averaging, variance, gamma, keep_tempfiles
         self._check_crfsuite_options()
         if (X_dev is None) != (y_dev is None):
             raise ValueError("Pass both X_dev and y_dev, or neither.")
-        n_threads, build = thread_count(self.n_jobs), bag_problem if is_dask(X) else chain_problem
+        n_threads, build = thread_count(self.n_jobs), chain_problem
+        if is_dask(X):
+            from .chain_bags import bag_problem
+
+            build = bag_problem
         c1, c2 = self.c1 or 0.0, 1.0 if self.c2 is None else self.c2
         X, classes, allowed, pattern, objective = build(self, X, y, sample_weight, c1, c2)
         w = self._start(X, classes, pattern)

@@ -13,7 +13,6 @@ from ..kernels.memory import physical_memory
 from ..kernels.threads import thread_count
 from ..objectives.partitions import Partitions, Slices
 from .inputs import check_features, require_rows, require_targets
-lazy from .dask_inputs import align_collections
 
 # Entries of a mapped array that a thread takes at a time: 32 MB as float64.
 _SLICE_ENTRIES = 4_000_000
@@ -61,6 +60,8 @@ def partition(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Partitions:
 
 def align(X: Any, others: dict[str, Any], n_threads: int) -> Partitions:
     if is_dask(X):
+        from .dask_inputs import align_collections
+
         return align_collections(X, others, n_threads)
     arrays = [None if other is None else np.asarray(other) for other in others.values()]
     for name, array in zip(others, arrays, strict=True):

@@ -11,7 +11,6 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
-lazy from dask import delayed
 
 from ..kernels.compiler import Array
 from ..kernels.threads import thread_count
@@ -26,7 +25,6 @@ from .large_inputs import (
     is_large,
     slice_edges,
 )
-lazy from .dask_inputs import map_rows
 
 
 class _Predictor:
@@ -61,6 +59,8 @@ def by_partition[F: Callable[..., Any]](method: F) -> F:
             return method(self, X)
         predictor = _Predictor(self, X, method.__name__)
         if is_dask(X):
+            from .dask_inputs import map_rows
+
             return map_rows(predictor, X, predictor.empty)
         return np.concatenate([predictor(X[a:b]) for a, b in pairwise(slice_edges(X))])
 
@@ -78,6 +78,8 @@ def by_bag[F: Callable[..., Any]](method: F) -> F:
     def predict(self: Any, X: Any) -> Any:
         if not (is_dask(X) and hasattr(X, "pluck")):
             return method(self, X)
+        from dask import delayed
+
         check_is_fitted(self, "state_weights_")
         model = copy.copy(self).set_params(n_jobs=1)
         return X.map_partitions(_tag, delayed(model, traverse=False), method.__name__)

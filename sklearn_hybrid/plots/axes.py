@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from sklearn.utils._optional_dependencies import check_matplotlib_support
-lazy from matplotlib import pyplot
 
 
 def axes_for(ax: Any, caller: str) -> Any:
     check_matplotlib_support(caller)
     if ax is not None:
         return ax
+    from matplotlib import pyplot
+
     return pyplot.subplots()[1]
 
 
