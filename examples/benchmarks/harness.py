@@ -34,6 +34,13 @@ def show_seconds(seconds: float) -> str:
     return f"{seconds * 1e3:.3g} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.3g} µs"
 
 
+def version(package: str) -> str | None:
+    try:
+        return importlib.metadata.version(package)
+    except importlib.metadata.PackageNotFoundError:
+        return None
+
+
 def machine(*packages: str) -> str:
     """Describe the processor and the versions of `packages`."""
     processor = platform.processor() or platform.machine()
@@ -41,9 +48,5 @@ def machine(*packages: str) -> str:
         lines = [line for line in info.read_text().splitlines() if line.startswith("model name")]
         processor = lines[0].partition(": ")[2] if lines else processor
     versions = [f"Python {platform.python_version()}"]
-    for name in packages:
-        try:
-            versions.append(f"{name} {importlib.metadata.version(name)}")
-        except importlib.metadata.PackageNotFoundError:
-            versions.append(f"no {name}")
+    versions += [f"{name} {v}" if (v := version(name)) else f"no {name}" for name in packages]
     return f"{processor}, {os.cpu_count()} cores; {', '.join(versions)}"

@@ -1,9 +1,9 @@
 """The estimators of other packages that can solve a task, each as a function of its tolerance."""
 
-import importlib.util
 from collections.abc import Callable
 from typing import Any
 
+from harness import version
 from scipy import sparse
 from sklearn import linear_model
 from tasks import Task
@@ -109,19 +109,19 @@ def _celer(task: Task) -> dict[str, Maker]:
 
 _PACKAGES: dict[str, Callable[[Task], dict[str, Maker]]] = {
     "cyanure": _cyanure,
-    "sklearn": scikit_learn,
+    "scikit-learn": scikit_learn,
     "glum": _glum,
-    "sklearnex": _sklearnex,
+    "scikit-learn-intelex": _sklearnex,
     "celer": _celer,
     "skglm": _skglm,
 }
 
 
 def all_peers(task: Task) -> dict[str, Maker]:
-    """Return each installed peer that takes the task."""
+    """Return each installed peer that takes the task. One that cannot be imported is an error."""
     found = {}
     for package, offer in _PACKAGES.items():
-        if importlib.util.find_spec(package):
+        if version(package):
             found.update(offer(task))
     return found
 

@@ -15,7 +15,6 @@ from sklearn import get_config
 from sklearn.callback import CallbackSupportMixin
 from sklearn.callback._callback_support import callback_management_context
 from sklearn.utils.metadata_routing import process_routing
-lazy from tqdm.auto import tqdm
 
 from ..kernels.compiler import Array
 from ..solvers.base import Progress
@@ -32,6 +31,8 @@ class Bar:
     """Counts iterations on standard error. Runs in several threads may share it."""
 
     def __init__(self, name: str) -> None:
+        from tqdm.auto import tqdm  # only a verbose fit pays for the import
+
         layout = "{desc}: {n} iterations [{elapsed}{postfix}]"
         self._bar, self._lock = tqdm(desc=name, bar_format=layout), threading.Lock()
         self._state = ""

@@ -1,13 +1,15 @@
 """Where to centre the columns of X. That only conditions a problem, so a sample's means will do."""
 
 import math
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from ..kernels.compiler import Array
 from .base import Batch
-lazy from .design import Design
+
+if TYPE_CHECKING:
+    from .design import Design
 
 # Rows that fix the centre. Sparse columns need more, to tell which are dense enough to centre.
 _DENSE_ROWS, SPARSE_ROWS = 256, 1024
