@@ -1,8 +1,11 @@
 """The estimators of other packages that can solve a task, each as a function of its tolerance."""
 
 from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self
 
+import numpy as np
 from harness import version
 from scipy import sparse
 from sklearn import linear_model
@@ -11,19 +14,19 @@ from tasks import Task
 type Maker = Callable[[float], Any]
 
 
-def scikit_learn(task: Task, module: Any = linear_model) -> dict[str, Maker]:
+def scikit_learn(task: Task) -> dict[str, Maker]:
     (n, d), value, dense = task.X.shape, task.strength, not sparse.issparse(task.X)
 
     def logistic(solver: str) -> Maker:
         ratio = float(task.model == "l1-logistic")
         # liblinear penalises the intercept, unless its column is large.
         extra = {"intercept_scaling": 100} if solver == "liblinear" else {}
-        return lambda tol: module.LogisticRegression(
+        return lambda tol: linear_model.LogisticRegression(
             C=value, l1_ratio=ratio, solver=solver, tol=tol, max_iter=1000, **extra
         )
 
     def ridge(solver: str) -> Maker:
-        return lambda tol: module.Ridge(value, solver=solver, tol=tol)
+        return lambda tol: linear_model.Ridge(value, solver=solver, tol=tol)
 
     if task.model == "logistic":
         solvers = ["newton-cholesky"] * (d * task.width < 1500) + ["newton-cg", "lbfgs"]
@@ -35,25 +38,49 @@ def scikit_learn(task: Task, module: Any = linear_model) -> dict[str, Maker]:
     if task.model == "lasso":
         gram = dense and n > d
         return {
-            "Lasso(precompute=True)" if gram else "Lasso": lambda tol: module.Lasso(
+            "Lasso(precompute=True)" if gram else "Lasso": lambda tol: linear_model.Lasso(
                 value, tol=tol, precompute=gram, max_iter=20_000
             )
         }
     if not value:
-        return {"LinearRegression": lambda tol: module.LinearRegression(tol=min(tol, 1e-6))}
+        return {"LinearRegression": lambda tol: linear_model.LinearRegression(tol=min(tol, 1e-6))}
     return {s: ridge(s) for s in ["cholesky"] * dense + ["lsqr", "sparse_cg"]}
 
 
-def _sklearnex(task: Task) -> dict[str, Maker]:
-    import sklearnex.linear_model
+@dataclass
+class IntelLogistic:
+    """The solver of scikit-learn-intelex's `LogisticRegression`, which fails on scikit-learn 1.10.
 
-    makers = scikit_learn(task, sklearnex.linear_model)
-    if sparse.issparse(task.X) or task.model in ("l1-logistic", "lasso"):
+    It is spared the estimator's own checks.
+    """
+
+    C: float
+    solver: str
+    tol: float
+
+    def fit(self, X: Any, y: np.ndarray) -> Self:
+        from daal4py.sklearn.linear_model import logistic_path
+
+        logistic_path._check_solver = lambda solver, *_: solver  # scikit-learn's has changed
+        table = logistic_path.logistic_regression_path_d4p(
+            np.ascontiguousarray(X), y, Cs=[self.C], solver=self.solver, tol=self.tol, max_iter=1000
+        )[0]
+        self.coef_, self.intercept_ = table[0, ..., :-1], table[0, ..., -1]
+        return self
+
+
+def _sklearnex(task: Task) -> dict[str, Maker]:
+    """Other tasks than these it hands to scikit-learn."""
+    from sklearnex.linear_model import LinearRegression, Ridge
+
+    if sparse.issparse(task.X) or task.weights is not None:
         return {}
-    if task.model == "ridge" and task.strength:
-        return {"sklearnex": lambda tol: sklearnex.linear_model.Ridge(task.strength)}
-    kept = makers.keys() - {"liblinear", "newton-cholesky"}
-    return {f"sklearnex {name}": makers[name] for name in sorted(kept)}
+    if task.model == "logistic":
+        solvers = ("lbfgs", "newton-cg")
+        return {f"sklearnex {s}": partial(IntelLogistic, task.strength, s) for s in solvers}
+    if task.model != "ridge":
+        return {}
+    return {"sklearnex": lambda tol: Ridge(task.strength) if task.strength else LinearRegression()}
 
 
 def _cyanure(task: Task) -> dict[str, Maker]:
