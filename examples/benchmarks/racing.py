@@ -50,6 +50,8 @@ def loosest(fit: Maker, gap: Callable[[Any], float], limit: float) -> tuple[floa
     tol = 0.1
     seconds, enough = timed(tol)
     # The first call may have compiled or loaded something, so it alone condemns nobody.
+    if enough:
+        seconds = timed(tol)[0]
     while not enough:
         if tol < 1e-13 or (seconds > limit and tol < 0.1):
             return math.inf, tol
