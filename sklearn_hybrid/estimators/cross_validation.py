@@ -84,6 +84,9 @@ def held_out_scores(
     design: Design, test: Array, coef: Array, intercept: Array
 ) -> Iterator[tuple[slice, Array]]:
     """Yield slices of `test` with their scores, a column for each line of `coef`."""
+    used = np.flatnonzero(coef.any(axis=0)) if design.is_sparse else None
+    if used is not None and 0 < 2 * len(used) < design.n_features:
+        coef = coef[:, used]
     table = coef[0].copy() if len(coef) == 1 else coef.T.copy()
     per_row = design.X.size / design.n_rows + len(coef)
     step = max(int(_CHUNK_ENTRIES / per_row), 256)
@@ -91,7 +94,9 @@ def held_out_scores(
         rows = test[first : first + step]
         run = rows[-1] - rows[0] == len(rows) - 1 and (np.diff(rows) == 1).all()
         X = design.X[rows[0] : rows[-1] + 1] if run else design.X[rows]
-        if not (design.is_sparse or X.flags.forc):
+        if len(table) < design.n_features:
+            X = X[:, used]
+        elif not (design.is_sparse or X.flags.forc):
             X = np.array(X, order="K")
         yield slice(first, first + step), Design(X, design.n_threads).scores(table, intercept)
 

@@ -68,3 +68,23 @@ def follow(
         for j in range(len(H)):
             W[k + 1, j], G[k + 1, j] = w[j], loss_g[j]
     return len(strengths)
+
+
+@kernel
+def may_move(
+    l1: Array, squares: Array, w: Array, start: Array, end: Array, strengths: Array, shares: Array,
+    lengths: Array,
+) -> Array:  # fmt: skip
+    """Mark the coordinates that are not zero, or whose slope may exceed the L1 term at some point.
+
+    At point k it is within ``lengths[k] · √squares`` of ``start + shares[k] · (end - start)``.
+    """
+    out, roots = np.empty(len(w), np.bool_), np.empty(len(w))
+    for j in range(len(w)):
+        out[j], roots[j] = w[j] != 0.0, np.sqrt(squares[j])
+    for k in range(len(strengths)):
+        share, length, strength = shares[k], lengths[k], strengths[k]
+        for j in range(len(w)):
+            most = abs(start[j] + share * (end[j] - start[j])) + length * roots[j]
+            out[j] |= not most <= strength * l1[j]
+    return out

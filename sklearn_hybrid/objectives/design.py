@@ -187,7 +187,7 @@ class Design:
         return new
 
     def select(self, columns: Array) -> Design:
-        """Return a copy of the sorted `columns` of a sparse X, each up to a shift."""
+        """Return the design of a copy of the sorted `columns` of a sparse X."""
         counts, places = self.column_counts[:, columns].sum(axis=1), self.places(columns)
         starts, n = np.append(0, np.cumsum(counts)), self.n_rows
         out = SparseRows(
@@ -199,7 +199,11 @@ class Design:
             moments.select_entries(self.storage, first, last, places, starts[k], len(columns), out)
 
         run_parts(copy, len(counts))
-        return Design(sparse.csr_matrix(out[:3], (n, len(columns))), self.n_threads)
+        new = Design(sparse.csr_matrix(out[:3], (n, len(columns))), self.n_threads)
+        new.intercept, new.n_lines = self.intercept, len(columns) + self.intercept
+        kept = places[self.shifted] >= 0
+        new.shifted, new.shift = places[self.shifted[kept]], self.shift[kept]
+        return new
 
     def places(self, columns: Array) -> Array:
         """Return each column's position among `columns`, or -1."""

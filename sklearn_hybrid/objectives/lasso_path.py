@@ -1,23 +1,23 @@
 """Many points of a lasso's path from one Hessian.
 
 The quadratic model of least squares is exact, so on a working set it serves every penalty. One pass
-with a column for each point then shows which of them hold on all features.
+with a column for each point then shows which of them hold on all features. Of sparse columns it
+reads only those that a bound leaves in doubt.
 """
-
-import math
 
 import numpy as np
 
 from ..kernels import quadratic_path, separable
 from ..kernels.compiler import Array
 from ..kernels.losses import SquaredLoss
-from ..kernels.separable import Separable
 from .linear import LinearObjective, factor_seconds
 from .penalties import Penalty
 from .subproblems import DenseSubproblem
 
 # Points that share a working set. More need a larger set; fewer need more Hessians and passes.
 _STRETCH = 8
+# Twice as many share one whose Hessian costs no more than this many passes.
+_CHEAP_PASSES = 4.0
 # The passes that a Hessian may cost for each point: about what a solver would spend on one.
 _PASSES_PER_POINT = 4.0
 # Candidates always admitted to a working set.
@@ -52,17 +52,22 @@ class LassoPath:
             count = 1 + int(_SECONDS_PER_CALL / seconds)
             return self._follow(np.arange(objective.n_params), strengths[:count])
         for _ in range(3):
-            chosen = self._working_set(strengths[:_STRETCH][-1])
+            ahead = strengths[: 2 * _STRETCH]
+            if (
+                objective.hessian_cost(chosen := self._working_set(ahead), None, True)
+                > _CHEAP_PASSES
+            ):
+                chosen = self._working_set(ahead := strengths[:_STRETCH])
             if objective.hessian_cost(chosen, None, True) > _PASSES_PER_POINT * _STRETCH:
                 break
-            if len(found := self._follow(chosen, strengths[:_STRETCH])) or self._missed is None:
+            if len(found := self._follow(chosen, ahead)) or self._missed is None:
                 return found
         return np.empty((0, len(w)))
 
-    def _working_set(self, strength: float) -> Array:
+    def _working_set(self, strengths: Array) -> Array:
         """Take the free coordinates, and those that most want to move here or where one missed."""
         assert self._at is not None
-        terms, size = self.penalty.scaled(strength).terms, self.objective.n_params
+        terms, size = self.penalty.scaled(strengths[-1]).terms, self.objective.n_params
         scaling = self.objective.column_squares + 1e-300
         priority, missed = np.empty((2, size))
         n_free, n_violators = separable.priorities(terms, *self._at[:2], scaling, priority)
@@ -76,7 +81,7 @@ class LassoPath:
         assert self._at is not None
         objective, (w, gradient, loss) = self.objective, self._at
         H = DenseSubproblem(*objective.hessian(w, None, chosen, True), np.zeros(len(chosen))).H
-        terms = Separable(*(array[chosen] for array in self.penalty.terms))
+        terms = self.penalty.terms_at(chosen)
         W, G = np.empty((2, len(strengths) + 1, len(chosen)))
         losses = np.empty(len(W))
         W[0], G[0], losses[0] = w[chosen], gradient[chosen], loss
@@ -86,24 +91,55 @@ class LassoPath:
         )
         count = int((losses[1 : count + 1] > _RESOLVED * objective.null_value).sum())
         found, self._missed = np.tile(w, (count, 1)), None
-        found[:, chosen], G, losses = W[1 : count + 1], G[1:], losses[1:]
-        if count and len(chosen) < len(w):
-            G = self._gradients(found)
-            for k in range(count):
-                if not self._gap(strengths[k], found[k], G[k], losses[k]) <= self.tol:
-                    count, self._missed = k, (found[k], G[k])
-                    break
-        if count:
-            self._at = found[count - 1], G[count - 1], float(losses[count - 1])
-        return found[:count]
+        found[:, chosen], G, losses = W[1 : count + 1], G[: count + 1], losses[1:]
+        if not count:
+            return found
+        if len(chosen) == len(w):
+            self._at = found[-1], G[-1], float(losses[count - 1])
+            return found
+        lines, end = np.arange(len(w)), np.empty(len(w))
+        if objective.design.is_sparse:
+            end = objective.loss_gradient(found[-1], None)[1]
+            doubtful = self._doubtful(strengths[:count], W[1 : count + 1] - W[0], G[1:] - G[0], end)
+            doubtful[chosen] = True
+            lines = np.flatnonzero(doubtful)
+        return self._certify(strengths, found, losses, lines, end)
 
-    def _gradients(self, W: Array) -> Array:
-        objective, width = self.objective, len(W)
-        loss = SquaredLoss(objective.loss.targets.repeat(width), objective.weights)
-        gradient = objective.design.sweep(loss, W.T.ravel(), width, None)[1]
-        return gradient.reshape(-1, width).T.copy()
+    def _doubtful(self, strengths: Array, moves: Array, changes: Array, end: Array) -> Array:
+        """Mark the coordinates that may not rest at zero, given the gradient at the last point.
 
-    def _gap(self, strength: float, w: Array, g: Array, loss: float) -> float:
-        terms, l2, size = self.penalty.terms, self.penalty.l2, self.objective.n_coefs
-        gap = quadratic_path.relative_gap(terms, l2, strength, size, w, g, loss)
-        return gap if math.isfinite(gap) else math.inf
+        A point's move is a share of the last one's, along which gradients are interpolated, and a
+        detour. That changes a column's slope by at most its own length times the detour's scores'.
+        """
+        assert self._at is not None
+        along = moves @ changes[-1]
+        shares = along / along[-1] if along[-1] > 0.0 else np.zeros(len(along))
+        detours, turns = (table - np.outer(shares, table[-1]) for table in (moves, changes))
+        lengths = np.sqrt(np.abs((detours * turns).sum(axis=1)))
+        squares, l1 = self.objective.column_squares, self.penalty.terms.l1
+        return quadratic_path.may_move(l1, squares, *self._at[:2], end, strengths, shares, lengths)
+
+    def _certify(
+        self, strengths: Array, found: Array, losses: Array, lines: Array, end: Array
+    ) -> Array:
+        """Return the points before the first whose gap on `lines` is too large.
+
+        `end` has the last point's gradient on the other coordinates.
+        """
+        objective, W = self.objective, found.take(lines, axis=1)
+        design, size = objective.design, np.searchsorted(lines, objective.n_coefs)
+        if len(lines) < objective.n_params:
+            design = design.select(lines[:size])
+        targets = np.broadcast_to(objective.loss.targets[:, None], (design.n_rows, len(W)))
+        loss = SquaredLoss(targets.flatten(), objective.weights)
+        G = design.sweep(loss, W.T.ravel(), len(W), None)[1].reshape(-1, len(W)).T.copy()
+        terms, l2 = self.penalty.terms_at(lines), self.penalty.l2[lines]
+        for k in range(len(W)):
+            gap = quadratic_path.relative_gap(terms, l2, strengths[k], size, W[k], G[k], losses[k])
+            if not abs(gap) <= self.tol:
+                end[lines] = G[k]
+                self._missed = found[k], end
+                return found[:k]
+        end[lines] = G[-1]
+        self._at = found[-1], end, float(losses[len(W) - 1])
+        return found

@@ -58,6 +58,9 @@ class Penalty:
             )
         return self._terms
 
+    def terms_at(self, chosen: Array) -> separable.Separable:
+        return separable.Separable(*(array[chosen] for array in self.terms))
+
     def scaled(self, strength: float) -> Penalty:
         """Return the penalty with `strength` times its L1 and L2 terms."""
         l1, lower, upper = self.terms

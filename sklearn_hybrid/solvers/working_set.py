@@ -10,7 +10,6 @@ import numpy as np
 
 from ..kernels import separable
 from ..kernels.compiler import Array
-from ..kernels.separable import Separable
 from ..objectives.subproblems import Subproblem
 from .base import Point, Problem
 from .curvature import Pace
@@ -95,7 +94,7 @@ class WorkingSet(Auditor):
         self._model = None  # frees the old one first
         self._model = problem.objective.subproblem(point.w, point.batch, chosen, self.exact)
         self.chosen, self._cost, self._renew, self._sloped = chosen, cost, False, None
-        self._terms = Separable(*(array[chosen] for array in problem.penalty.terms))
+        self._terms = problem.penalty.terms_at(chosen)
         self.pace.restart(point)
 
     def _slopes(self, point: Point) -> tuple[float, float]:
