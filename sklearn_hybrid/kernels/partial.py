@@ -3,6 +3,7 @@
 Arrays are C-ordered, and addressed by their flat position. Lanes from `count` on are not touched.
 """
 
+import contextlib
 from typing import Any
 
 from llvmlite import ir
@@ -10,7 +11,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from .compiler import Array, helper
+from .compiler import REGISTER_BYTES, Array, helper
 
 # How far ahead of its use an entry is asked for: about the latency of memory times its bandwidth.
 PREFETCH_ENTRIES = 512
@@ -38,6 +39,22 @@ def masked(builder: Any, action: str, vector: Any, address: Any, count: Any) -> 
     if action == "load":
         return _call(builder, name, kind, pointer, _INT32(4), mask, vector)
     return _call(builder, name, ir.VoidType(), vector, pointer, _INT32(4), mask)
+
+
+def store_lanes(builder: Any, vector: Any, address: Any, count: Any) -> None:
+    """Emit a store of the first `count` lanes of `vector`."""
+    if REGISTER_BYTES == 64:
+        masked(builder, "store", vector, address, count)
+        return
+    # Without AVX-512, a masked store takes AMD's processors longer than all of these branches.
+    kind = vector.type
+    with builder.if_else(builder.icmp_signed(">=", count, count.type(kind.count))) as (whole, part):
+        with whole:
+            builder.store(vector, builder.bitcast(address, kind.as_pointer()), align=4)
+        with part, contextlib.ExitStack() as nested:
+            for lane in map(count.type, range(kind.count - 1)):
+                nested.enter_context(builder.if_then(builder.icmp_signed("<", lane, count)))
+                builder.store(builder.extract_element(vector, lane), builder.gep(address, [lane]))
 
 
 def widened(builder: Any, vector: Any) -> Any:
@@ -80,7 +97,7 @@ def store_part(context: Any, vector: Any, array: Any, first: Any, count: Any) ->
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         for register, *place in _pieces(context, builder, signature, args):
-            masked(builder, "store", _narrowed(context, builder, register, array), *place)
+            store_lanes(builder, _narrowed(context, builder, register, array), *place)
 
     return types.void(vector, array, first, count), generate
 

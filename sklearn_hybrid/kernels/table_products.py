@@ -10,9 +10,20 @@ from .compiler import Array, generic, helper
 from .lanes import LANES, zeros
 from .narrow_products import accumulate_narrow, multiply_narrow
 from .partial import PREFETCH_ENTRIES, add_part, load_part, prefetch, store_part
-from .rows import DenseColumns, DenseRows, SparseRows, centred_entry, centred_part, index, row_span
+from .rows import (
+    DenseColumns,
+    DenseRows,
+    SparseRows,
+    centred_entry,
+    centred_part,
+    column_ahead,
+    index,
+    row_span,
+)
 from .tiles import add_product
 
+# How many sparse entries before its use a line of a table is asked for.
+_AHEAD = 12
 _DOUBLE = 2 * LANES
 
 
@@ -112,9 +123,17 @@ def _accumulate_rows(X: Any, start: int, stop: int, R: Array, out: Array, scratc
 
 
 @helper
-def _gather_columns(X: Any, i: int, W: Array, k: int, zero: Any) -> Any:
+def _prefetch_line(X: Any, position: int, table: Array, k: int, lanes: int) -> None:
+    first = column_ahead(X, position, _AHEAD) * index(table.shape[1]) + index(k)
+    for lane in range(0, lanes + 1, 8):
+        prefetch(table, first + index(lane))
+
+
+@helper
+def _gather_columns(X: Any, i: int, W: Array, k: int, zero: Any, lanes: int) -> Any:
     sums = zero
     for position in range(*row_span(X, i)):
+        _prefetch_line(X, position, W, k, lanes)
         j, x = centred_entry(X, i, position)
         sums = sums + load_part(zero, W, j * index(W.shape[1]) + index(k), W.shape[1] - k) * x
     return sums
@@ -124,6 +143,7 @@ def _gather_columns(X: Any, i: int, W: Array, k: int, zero: Any) -> Any:
 def _scatter_columns(X: Any, i: int, r: Any, out: Array, k: int, lanes: int) -> None:
     # Lanes past the end of a line add zeros to the next.
     for position in range(*row_span(X, i)):
+        _prefetch_line(X, position, out, k, lanes)
         j, x = centred_entry(X, i, position)
         add_part(r * x, out, j * index(out.shape[1]) + index(k), lanes)
 
@@ -135,9 +155,9 @@ def _multiply_sparse(X: Any, start: int, stop: int, W: Array, out: Array, scratc
         for k in range(0, width, _DOUBLE):
             place, count = (i - start) * width + k, width - k
             if count > LANES:
-                add_part(_gather_columns(X, i, W, k, zeros(_DOUBLE)), out, place, count)
+                add_part(_gather_columns(X, i, W, k, zeros(_DOUBLE), _DOUBLE), out, place, count)
             else:
-                add_part(_gather_columns(X, i, W, k, zeros(LANES)), out, place, count)
+                add_part(_gather_columns(X, i, W, k, zeros(LANES), LANES), out, place, count)
 
 
 @accumulate_many.register(SparseRows)

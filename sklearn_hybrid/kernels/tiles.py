@@ -14,7 +14,7 @@ from numba.extending import intrinsic, register_jitable
 
 from .compiler import REGISTER_BYTES, Array, borrowing_kernel
 from .lanes import aligned_zeros
-from .partial import masked, spread, widened
+from .partial import masked, spread, store_lanes, widened
 
 # A tile has up to three registers a line, and takes three quarters of all the registers.
 TILE_LINES = 8 if REGISTER_BYTES == 64 else 4
@@ -39,7 +39,7 @@ def _add_lanes(builder: Any, vector: Any, address: Any, count: Any) -> None:
             builder.store(builder.fadd(builder.load(pointer, align=8), vector), pointer, align=8)
         with some_lanes:
             old = masked(builder, "load", kind(None), address, count)
-            masked(builder, "store", builder.fadd(old, vector), address, count)
+            store_lanes(builder, builder.fadd(old, vector), address, count)
 
 
 @intrinsic(prefer_literal=True)
