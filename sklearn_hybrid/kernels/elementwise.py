@@ -12,13 +12,19 @@ _SECONDS_PER_ENTRY = 1.5e-9
 _LONG = 100_000
 
 
-def _total(function: Kernel, *arguments: Any) -> Any:
-    """Return the sum of `function` over slices of the vectors, which come last."""
+def _piece(v: Any, start: int, stop: int) -> Any:
+    if isinstance(v, tuple):
+        return type(v)(*(array[start:stop] for array in v))
+    return v[start:stop] if np.ndim(v) else v
+
+
+def shared(function: Kernel, *arguments: Any) -> Any:
+    """Return the sum of `function` over slices of its vectors. The last argument is one."""
     size = len(arguments[-1])
     if size < _LONG:
         return function(*arguments)
     parts = run_slices(
-        lambda a, b: function(*(v[a:b] if np.ndim(v) else v for v in arguments)),
+        lambda a, b: function(*(_piece(v, a, b) for v in arguments)),
         size,
         part_count(n_threads.get(), size * _SECONDS_PER_ENTRY),
     )
@@ -36,7 +42,7 @@ def _add_ridge(scale: float, gradient: Array, l2: Array, w: Array) -> float:
 
 def add_ridge(gradient: Array, scale: float, l2: Array, w: Array) -> float:
     """``gradient = scale · gradient + l2 · w``. Return ``Σ l2 w² / 2``, or NaN for a bad entry."""
-    return _total(_add_ridge, scale, gradient, l2, w)
+    return shared(_add_ridge, scale, gradient, l2, w)
 
 
 @kernel
@@ -49,7 +55,20 @@ def _blend(a: float, b: float, x: Array, y: Array, out: Array) -> float:
 def blend(a: float, x: Array, b: float, y: Array) -> Array:
     """Return ``a x + b y``."""
     out = np.empty(len(x))
-    _total(_blend, a, b, x, y, out)
+    shared(_blend, a, b, x, y, out)
+    return out
+
+
+@kernel
+def _product(x: Array, y: Array, out: Array) -> float:
+    for j in range(len(x)):
+        out[j] = x[j] * y[j]
+    return 0.0
+
+
+def product(x: Array, y: Array) -> Array:
+    out = np.empty(len(x))
+    shared(_product, x, y, out)
     return out
 
 
@@ -65,7 +84,7 @@ def _slopes(w: Array, gradient: Array, new_w: Array, new_gradient: Array) -> Any
 
 def slopes(w: Array, gradient: Array, new_w: Array, new_gradient: Array) -> Any:
     """Return the slope along ``new_w - w`` at its two ends."""
-    return _total(_slopes, w, gradient, new_w, new_gradient)
+    return shared(_slopes, w, gradient, new_w, new_gradient)
 
 
 @kernel
@@ -84,6 +103,6 @@ def scale_centred(inverse: Array, means: Array, g: Array) -> Array:
     The intercept comes last, and has no mean.
     """
     out = np.empty(len(g))
-    moved = _total(_scale_centred, g[-1], inverse[:-1], means, g[:-1], out[:-1])
+    moved = shared(_scale_centred, g[-1], inverse[:-1], means, g[:-1], out[:-1])
     out[-1] = inverse[-1] * g[-1] - moved
     return out

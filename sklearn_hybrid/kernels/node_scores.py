@@ -13,9 +13,13 @@ import numpy as np
 
 from .compiler import Array, borrowing_kernel, helper
 from .lanes import LANES, load, store, zeros
+from .partial import prefetch
+from .rows import index
 
 # Nodes summed at a time into a gradient: their features and residuals must stay in the cache.
 _NODES_PER_SWEEP = 128
+# How many entries before its use a row of a table is asked for.
+_AHEAD = 24
 
 
 @helper
@@ -97,21 +101,34 @@ def _value(values: Array, k: int, squared: bool) -> float:
 
 
 @helper
-def _gather(zero: Any, X: SparseNodes, nodes: Any, weights: Array, scores: Array, j: int) -> None:
+def _prefetch_row(X: SparseNodes, k: int, table: Array, j: int, lanes: int) -> None:
+    row = X.rows[min(k + index(_AHEAD), index(len(X.rows) - 1))]
+    for lane in range(0, lanes, 8):
+        prefetch(table, row * index(table.shape[1]) + index(j + lane))
+
+
+@helper
+def _gather(
+    zero: Any, X: SparseNodes, nodes: Any, weights: Array, scores: Array, span: Any
+) -> None:
+    j, lanes = span
     for t, i in enumerate(nodes):
         score = load(zero, scores, t, j)
         for k in range(X.row_starts[i], X.row_starts[i + 1]):
+            _prefetch_row(X, k, weights, j, lanes)
             score = score + load(zero, weights, X.rows[k], j) * _value(X.row_values, k, False)
         store(score, scores, t, j)
 
 
 @helper
 def _scatter(
-    zero: Any, X: SparseNodes, nodes: Any, residuals: Array, squared: bool, out: Array, j: int
+    zero: Any, X: SparseNodes, nodes: Any, residuals: Array, squared: bool, out: Array, span: Any
 ) -> None:
+    j, lanes = span
     for t, i in enumerate(nodes):
         residual = load(zero, residuals, t, j)
         for k in range(X.row_starts[i], X.row_starts[i + 1]):
+            _prefetch_row(X, k, out, j, lanes)
             row, value = X.rows[k], _value(X.row_values, k, squared)
             store(load(zero, out, row, j) + residual * value, out, row, j)
 
@@ -121,11 +138,11 @@ def add_sparse_scores(X: SparseNodes, start: int, stop: int, weights: Array, sco
     """`add_dense_scores` for sparse features."""
     width, nodes = scores.shape[1], range(start, stop)
     for j in range(0, width - 23, 24):
-        _gather(zeros(24), X, nodes, weights, scores, j)
+        _gather(zeros(24), X, nodes, weights, scores, (j, 24))
     for j in range(width - width % 24, width - 7, 8):
-        _gather(zeros(8), X, nodes, weights, scores, j)
+        _gather(zeros(8), X, nodes, weights, scores, (j, 8))
     if width % 8:
-        _gather(zeros(4), X, nodes, weights, scores, width - LANES)
+        _gather(zeros(4), X, nodes, weights, scores, (width - LANES, 4))
     source, target = weights.reshape(-1), scores.reshape(-1)
     for k in range(X.cell_starts[start], X.cell_starts[stop]):
         place = np.uint32(X.cell_scores[k] - start * width)
@@ -139,11 +156,11 @@ def add_sparse_gradient(
     """`add_dense_gradient` for sparse features."""
     width, nodes = residuals.shape[1], range(start, stop)
     for j in range(0, width - 23, 24):
-        _scatter(zeros(24), X, nodes, residuals, squared, gradient, j)
+        _scatter(zeros(24), X, nodes, residuals, squared, gradient, (j, 24))
     for j in range(width - width % 24, width - 7, 8):
-        _scatter(zeros(8), X, nodes, residuals, squared, gradient, j)
+        _scatter(zeros(8), X, nodes, residuals, squared, gradient, (j, 8))
     if width % 8:
-        _scatter(zeros(4), X, nodes, residuals, squared, gradient, width - LANES)
+        _scatter(zeros(4), X, nodes, residuals, squared, gradient, (width - LANES, 4))
     source, target = residuals.reshape(-1), gradient.reshape(-1)
     for k in range(X.cell_starts[start], X.cell_starts[stop]):
         place = np.uint32(X.cell_scores[k] - start * width)

@@ -123,43 +123,50 @@ def split_slopes(terms: Any, w: Array, g: Array, scaling: Array, chosen: Array) 
 
 
 @borrowing_kernel
-def split_orthant(terms: Any, w: Array, g: Array, steps: Array, slope: Array, free: Array) -> None:
-    """Fill `slope` with the steepest slopes, and `free` with 1 where a Newton step may be taken.
+def split_orthant(
+    terms: Any, w: Array, g: Array, gamma: float, steps: Array, slope: Array, free_slope: Array,
+    free: Array,
+) -> float:  # fmt: skip
+    """Fill `slope` with the steepest slopes; `free_slope` and `free` with those and with `steps`
+    where a Newton step may be taken, and else with zeros.
 
-    A coordinate whose own gradient step would end on a kink or a bound is not free.
+    A coordinate is not free if a gradient step, of ``gamma · steps``, ends on a kink or a bound.
     """
     for j in range(len(w)):
         here = w[j]
         steepest = steepest_slope(terms, j, here, g[j])
         low, high = smooth_piece(terms, j, here if here != 0.0 else -steepest)
-        target = here - steps[j] * steepest
+        target = here - gamma * steps[j] * steepest
         leaving = (steepest != 0.0) & (not is_smooth_at(terms, j, here))
-        slope[j], free[j] = steepest, ((low < target) & (target < high)) | leaving
+        is_free = ((low < target) & (target < high)) | leaving
+        slope[j], free_slope[j], free[j] = steepest, steepest * is_free, steps[j] * is_free
+    return 0.0
 
 
 @borrowing_kernel
 def join_orthant(
-    terms: Any, w: Array, slope: Array, steps: Array, free: Array, direction: Array
+    terms: Any, w: Array, slope: Array, gamma: float, steps: Array, free: Array, direction: Array
 ) -> float:
     """Complete `direction` with gradient steps where it is not free; return its decrement."""
     total = 0.0
     for j in range(len(w)):
         here, steepest, newton, is_free = w[j], slope[j], direction[j], free[j] != 0.0
         blocked = (newton * steepest > 0.0) & (not is_smooth_at(terms, j, here))
-        newton, plain = 0.0 if blocked else newton, -steps[j] * steepest
+        newton, plain = 0.0 if blocked else newton, -gamma * steps[j] * steepest
         stopped = _stop_at_kink(terms, j, here, steepest, here + plain) - here
         direction[j] = newton if is_free else plain
         total += steepest * (newton if is_free else stopped)
     return -0.5 * total
 
 
-@kernel
-def move_in_orthant(terms: Any, w: Array, slope: Array, direction: Array, step: float) -> Array:
-    """Return ``w + step · direction``, with each coordinate stopped at its first kink or bound."""
-    out = np.empty(len(w))
+@borrowing_kernel
+def move_in_orthant(
+    terms: Any, w: Array, slope: Array, direction: Array, step: float, out: Array
+) -> float:
+    """``out = w + step · direction``, with each coordinate stopped at its first kink or bound."""
     for j in range(len(w)):
         out[j] = _stop_at_kink(terms, j, w[j], slope[j], w[j] + step * direction[j])
-    return out
+    return 0.0
 
 
 @kernel

@@ -33,12 +33,11 @@ class ConjugateNewton(Direction):
         def solve(slope: Array, free: Array) -> Array:
             # Damping that fades with the slope: there may be more free coordinates than rows.
             damping = scaling * min(1.0, math.sqrt(slope @ (slope / scaling) / max(scale, 1e-300)))
-            inverse = (free / scaling).__mul__
             return newton_step(
-                lambda v: product(v) + damping * v, inverse, -slope, scale, _MAX_CG_STEPS
+                lambda v: product(v) + damping * v, free.__mul__, -slope, scale, _MAX_CG_STEPS
             )[0]
 
-        return orthant_step(problem, point, 1.0 / scaling, solve)
+        return orthant_step(problem, point, 1.0, 1.0 / scaling, solve)
 
 
 class SmoothNewton(ConjugateNewton):

@@ -5,11 +5,13 @@ to meet a kink or a bound take a gradient step, and none crosses one.
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from ..kernels import separable
 from ..kernels.compiler import Array
+from ..kernels.elementwise import product, shared
 from .base import Point, Problem
 from .curvature import Pace
 from .direction import Step
@@ -17,17 +19,27 @@ from .quasi_newton import PlainQuasiNewton
 
 
 def orthant_step(
-    problem: Problem, point: Point, steps: Array, solve: Callable[[Array, Array], Array]
+    problem: Problem,
+    point: Point,
+    gamma: float,
+    steps: Array,
+    solve: Callable[[Array, Array], Array],
 ) -> Step:
-    """``solve(slope, free)`` gives the direction; `steps` are those of a gradient step."""
-    terms = problem.penalty.terms
-    slope, free = np.empty(len(steps)), np.empty(len(steps))
-    separable.split_orthant(terms, point.w, point.gradient, steps, slope, free)
-    direction = solve(slope * free, free)
-    decrement = separable.join_orthant(terms, point.w, slope, steps, free, direction)
-    return Step(
-        point, lambda t: separable.move_in_orthant(terms, point.w, slope, direction, t), decrement
-    )
+    """A gradient step takes ``gamma · steps``. `solve` gives the direction from the slopes and the
+    `steps` of the free coordinates; both are zero for the others.
+    """
+    terms, w = problem.penalty.terms, point.w
+    slope, free_slope, free = np.empty(len(w)), np.empty(len(w)), np.empty(len(w))
+    shared(separable.split_orthant, terms, w, point.gradient, gamma, steps, slope, free_slope, free)
+    direction = solve(free_slope, free)
+    decrement = shared(separable.join_orthant, terms, w, slope, gamma, steps, free, direction)
+
+    def at(t: float) -> Array:
+        out = np.empty(len(w))
+        shared(separable.move_in_orthant, terms, w, slope, direction, t, out)
+        return out
+
+    return Step(point, at, decrement)
 
 
 class ScaledQuasiNewton(PlainQuasiNewton):
@@ -63,8 +75,8 @@ class OrthantQuasiNewton(ScaledQuasiNewton):
 
         def solve(slope: Array, free: Array) -> Array:
             # Masking the initial matrix restricts every pair to the free coordinates.
-            masked = inverse * free
-            self._gamma = self.pairs.gamma(masked.__mul__)
-            return self.pairs.direction(slope, masked.__mul__, self._gamma)
+            masked = partial(product, free)
+            self._gamma = self.pairs.gamma(masked)
+            return self.pairs.direction(slope, masked, self._gamma)
 
-        return orthant_step(self.problem, point, self._gamma * inverse, solve)
+        return orthant_step(self.problem, point, self._gamma, inverse, solve)
