@@ -41,6 +41,19 @@ def masked(builder: Any, action: str, vector: Any, address: Any, count: Any) -> 
     return _call(builder, name, ir.VoidType(), vector, pointer, _INT32(4), mask)
 
 
+def load_lanes(builder: Any, rest: Any, address: Any, count: Any) -> Any:
+    if REGISTER_BYTES == 64:
+        return masked(builder, "load", rest, address, count)
+    kind = rest.type
+    out = cgutils.alloca_once(builder, kind)
+    with builder.if_else(builder.icmp_signed(">=", count, count.type(kind.count))) as (whole, part):
+        with whole:
+            builder.store(builder.load(builder.bitcast(address, kind.as_pointer()), align=4), out)
+        with part:
+            builder.store(masked(builder, "load", rest, address, count), out)
+    return builder.load(out)
+
+
 def store_lanes(builder: Any, vector: Any, address: Any, count: Any) -> None:
     """Emit a store of the first `count` lanes of `vector`."""
     if REGISTER_BYTES == 64:
@@ -85,7 +98,7 @@ def load_part(context: Any, rest: Any, array: Any, first: Any, count: Any) -> An
         loaded = []
         for other, *place in _pieces(context, builder, signature, args):
             other = _narrowed(context, builder, other, array)
-            loaded.append(widened(builder, masked(builder, "load", other, *place)))
+            loaded.append(widened(builder, load_lanes(builder, other, *place)))
         return cgutils.pack_array(builder, loaded)
 
     return rest(rest, array, first, count), generate

@@ -52,7 +52,7 @@ def search(problem: Problem, step: Step) -> tuple[Point, float] | None:
                 return _approach(problem, step, new, length, rejected) if at_wall else (new, length)
             if steep:
                 return _lengthen(problem, step, new, _STEEP, 4.0)
-            if after < step.steep * before:
+            if after + kinks < step.steep * predicted:
                 return _lengthen(problem, step, new, step.steep, 2.0)
             return new, length
         if origin.interpolated and before < 0.0 and after < -before:
