@@ -15,6 +15,8 @@ from .compiler import REGISTER_BYTES, Array, helper
 
 # How far ahead of its use an entry is asked for: about the latency of memory times its bandwidth.
 PREFETCH_ENTRIES = 512
+# Without AVX-512, a masked access can take longer than the branches that avoid it.
+_CHEAP_MASKS = REGISTER_BYTES == 64
 _INT32 = ir.IntType(32)
 
 
@@ -41,14 +43,18 @@ def masked(builder: Any, action: str, vector: Any, address: Any, count: Any) -> 
     return _call(builder, name, ir.VoidType(), vector, pointer, _INT32(4), mask)
 
 
-def load_lanes(builder: Any, rest: Any, address: Any, count: Any) -> Any:
-    if REGISTER_BYTES == 64:
+def _if_whole(builder: Any, count: Any, kind: Any) -> Any:
+    return builder.if_else(builder.icmp_signed(">=", count, count.type(kind.count)))
+
+
+def _load_lanes(builder: Any, rest: Any, address: Any, count: Any) -> Any:
+    """Emit a load into the first `count` lanes of `rest`."""
+    if _CHEAP_MASKS:
         return masked(builder, "load", rest, address, count)
-    kind = rest.type
-    out = cgutils.alloca_once(builder, kind)
-    with builder.if_else(builder.icmp_signed(">=", count, count.type(kind.count))) as (whole, part):
+    out = cgutils.alloca_once(builder, rest.type)
+    with _if_whole(builder, count, rest.type) as (whole, part):
         with whole:
-            builder.store(builder.load(builder.bitcast(address, kind.as_pointer()), align=4), out)
+            builder.store(builder.load(builder.bitcast(address, out.type), align=4), out)
         with part:
             builder.store(masked(builder, "load", rest, address, count), out)
     return builder.load(out)
@@ -56,12 +62,11 @@ def load_lanes(builder: Any, rest: Any, address: Any, count: Any) -> Any:
 
 def store_lanes(builder: Any, vector: Any, address: Any, count: Any) -> None:
     """Emit a store of the first `count` lanes of `vector`."""
-    if REGISTER_BYTES == 64:
+    if _CHEAP_MASKS:
         masked(builder, "store", vector, address, count)
         return
-    # Without AVX-512, a masked store takes AMD's processors longer than all of these branches.
     kind = vector.type
-    with builder.if_else(builder.icmp_signed(">=", count, count.type(kind.count))) as (whole, part):
+    with _if_whole(builder, count, kind) as (whole, part):
         with whole:
             builder.store(vector, builder.bitcast(address, kind.as_pointer()), align=4)
         with part, contextlib.ExitStack() as nested:
@@ -98,7 +103,7 @@ def load_part(context: Any, rest: Any, array: Any, first: Any, count: Any) -> An
         loaded = []
         for other, *place in _pieces(context, builder, signature, args):
             other = _narrowed(context, builder, other, array)
-            loaded.append(widened(builder, load_lanes(builder, other, *place)))
+            loaded.append(widened(builder, _load_lanes(builder, other, *place)))
         return cgutils.pack_array(builder, loaded)
 
     return rest(rest, array, first, count), generate
