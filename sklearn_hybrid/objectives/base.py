@@ -153,6 +153,15 @@ class Objective(ABC):
         """Whether a fit owes accurate parameters, and so a full Hessian if one is within reach."""
         return self.tiny
 
+    @property
+    def diagonal_suffices(self) -> bool:
+        """Whether L-BFGS is expected to gain as fast from the diagonal as from a rough Hessian."""
+        return False
+
+    def most_free(self) -> float:
+        """Return how many parameters an optimum can have off the penalty's kinks and bounds."""
+        return math.inf
+
     def share(self, batch: Batch) -> float:
         """Return the fraction of the whole sum that `batch` stands for."""
         return 1.0 if batch is None else len(batch) / self.n_examples

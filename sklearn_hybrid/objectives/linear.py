@@ -13,6 +13,7 @@ from ..kernels.losses import DiagonalForm
 from ..kernels.threads import FEW_ENTRIES, part_count
 from .base import Batch, CurvatureModel
 from .column_subproblem import SECONDS_PER_ENTRY, ColumnSubproblem
+from .correlation import is_uncorrelated
 from .design import Design
 from .grams import gram, gram_seconds
 from .linear_summaries import DesignObjective, factor_hessian
@@ -131,6 +132,14 @@ class LinearObjective(DesignObjective):
         """Each row's squared length with standardised columns: large if it has a rare feature."""
         squares = self.column_squares
         return self.design.row_norms((squares > 0.0) / np.maximum(squares, 1e-300))
+
+    @functools.cached_property
+    def diagonal_suffices(self) -> bool:
+        return is_uncorrelated(self.design, lambda: self.column_squares)
+
+    def most_free(self) -> float:
+        lasso = self.needs_certificate() and not self.penalty.l2.any()
+        return self.n_examples * self.width if lasso else math.inf
 
     def scaling(self, w: Array, batch: Batch) -> Array:
         diagonal = self.line_diagonal(w, batch)

@@ -13,6 +13,10 @@ from .base import Point, Problem
 
 # What any run spends on curvature without evidence: few fits end in fewer passes.
 _OPENING_BUDGET = 5.0
+# Where the diagonal should suffice, a better model must save this many passes beyond its price.
+_UNSAVED = 8.0
+# One that costs fewer than this is worth having even then.
+_NOTABLE = 2.2
 # A model from a batch with more sampling noise than this is renewed when the batch grows.
 _NOISY = 2e-3
 # A run that should end within this many times the price of a model does not renew it.
@@ -169,14 +173,18 @@ class Curvature:
         """Build a model if one is due, and return whether one was built."""
         step_cost = 1.0 + (self.metric.solve_cost if self.metric else 0.0)
         models, budget = self.models(point), self.pace.budget(point, step_cost)
-        level = max(k for k in range(len(models)) if k <= self.level or models[k].cost <= budget)
+        objective = self.problem.objective
+
+        def best(budget: float) -> int:
+            return max(k for k in range(len(models)) if k <= self.level or models[k].cost <= budget)
+
+        level = best(budget)
+        dear = level > self.level == 0 and not models[0].full and models[level].cost > _NOTABLE
+        if dear and objective.diagonal_suffices:
+            level = best(budget - _UNSAVED * objective.share(point.batch))
         if models[level].full and not (self.metric is not None and models[self.level].full):
             level = self.first_full(point)
-        elif (
-            self.metric is not None
-            and self.metric.faithful
-            and not self.problem.objective.quadratic
-        ):
+        elif self.metric is not None and self.metric.faithful and not objective.quadratic:
             level = self.level
         if (
             self.metric is None

@@ -17,6 +17,8 @@ from .direction import Auditor, Direction, Step, towards
 
 # Candidates always admitted, so that the set can grow from nothing.
 _LEAST_ROOM = 16
+# Past this share of what an optimum can have free, a set grows slowly: its model turns singular.
+_ROOMY, _CROWDED_GROWTH = 0.8, 1.15
 # The set is filled up with likely candidates while its Hessian costs fewer passes than this.
 _CHEAP = 3.0
 # More violators are admitted while they raise the cost by no more than this factor.
@@ -27,6 +29,8 @@ _RENEWALS = 5.0
 _ALL_AT_MOST = 2048
 # Beyond this many passes, and the work so far, a Hessian is left for the fallback direction.
 _DEAR = 30.0
+# The same where that direction should do well, for a model that will be renewed.
+_DEAR_IF_EASY = 3.0
 # The set is chosen again when the outside's squared slopes exceed this share of the inside's.
 _OUTSIDE = 0.2
 # A step that must be cut to under this share shows that its model is out of date.
@@ -68,7 +72,11 @@ class WorkingSet(Auditor):
             return np.arange(n_params), whole
         priority, n_free, n_violators = self._rank(point)
         wanted = n_free + n_violators + _LEAST_ROOM
-        size = min(wanted + n_free // 8, 2 * n_free + _LEAST_ROOM) if not all_violators else wanted
+        size = wanted
+        if not all_violators:
+            roomy = max(_ROOMY * objective.most_free(), _CROWDED_GROWTH * n_free + _LEAST_ROOM)
+            size = int(min(wanted + n_free // 8, 2 * n_free + _LEAST_ROOM, roomy))
+            wanted = int(min(wanted, roomy))
         most = min(max(2 * wanted, _ALL_AT_MOST), n_params)
         ranked = np.argpartition(priority, -most)[-most:]
         ranked = ranked[np.argsort(-priority[ranked])]
@@ -130,6 +138,12 @@ class WorkingSet(Auditor):
     def _is_near(self, point: Point) -> bool:
         return bool(self.pace.decreases) and self.pace.decreases[-1] < _LOOSE * abs(point.value)
 
+    def _least_budget(self, point: Point, cost: float) -> float:
+        """Return what a model may cost at any time."""
+        objective = self.problem.objective
+        easy = _DEAR_IF_EASY * (_RENEWALS if objective.quadratic else 1.0)
+        return easy if cost > easy and objective.diagonal_suffices else _DEAR
+
     def propose(self, point: Point) -> Step:
         if self._dear and point.batch is None and self._is_near(point) and self._is_optimal(point):
             return towards(self.problem, point, point.w, 0.0)
@@ -137,7 +151,9 @@ class WorkingSet(Auditor):
             self._fell_back = True
         elif self._is_due(point):
             chosen, cost = self._choose(point, self.exact, all_violators=False)
-            budget = max(_DEAR, self.problem.work * (0.5 if self._fell_back else 1))
+            budget = max(
+                self._least_budget(point, cost), self.problem.work * (0.5 if self._fell_back else 1)
+            )
             self._fell_back = math.isinf(cost) if self._stuck else cost > budget
             if not self._fell_back:
                 self._build(point, chosen, cost)
