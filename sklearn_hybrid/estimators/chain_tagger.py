@@ -1,5 +1,6 @@
 """What a fitted chain CRF can do."""
 
+import itertools
 from collections.abc import Callable
 from numbers import Integral
 from typing import Any
@@ -162,7 +163,8 @@ class ChainTagger(SolverEstimator):
             For each sequence, a list with a ``{label: probability}`` dict for each token.
         """
         inference, labels = self._inference(X), self._labels
-        tokens = [dict(zip(labels, row.tolist(), strict=True)) for row in inference.marginals()]
+        rows = map(np.ndarray.tolist, inference.marginals())
+        tokens = list(map(dict, map(zip, itertools.repeat(labels), rows)))
         return _objects(unflatten(tokens, inference.starts))
 
     def predict_marginals_single(self, xseq: Any) -> list[dict[Any, float]]:

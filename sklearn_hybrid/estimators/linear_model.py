@@ -85,7 +85,7 @@ class Coordinates:
             coef = np.zeros((table.shape[1], self.original.n_features))
             coef[:, self._used] = table.T
             return coef, bias - self.design.center @ table
-        return table.T.copy(), bias - self.original.center @ table
+        return table.T.copy(), bias - self.original.center.dot(table)
 
 
 def shifts(design: Design, origin: Array) -> Array:

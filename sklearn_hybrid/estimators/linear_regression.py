@@ -1,6 +1,7 @@
 """Least squares and ridge regression."""
 
 import functools
+import math
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -80,7 +81,7 @@ class HybridLinearRegression(StreamingRegressor):
                 f"The number of targets and of penalties differ: alpha has {len(alpha)} entries "
                 f"for {n_targets} targets."
             )
-        if not (np.isfinite(alpha) & (alpha >= 0.0)).all():
+        if not all(0.0 <= value < math.inf for value in alpha.tolist()):
             raise ValueError("alpha must be finite and not negative.")
         return alpha + np.zeros(n_targets)
 

@@ -70,7 +70,8 @@ def learn_chunk(
     `coef` is in `table_order`. `kinks` says whether there is an L1 term or a bound.
     """
     design, weights, state = chunk.design, chunk.loss.weights, dict(state)
-    order = settings.generator().permutation(np.flatnonzero(weights))
+    if len(order := weights.nonzero()[0]) > 1:
+        settings.generator().shuffle(order)
     weight, measured = float(weights.sum()), state["weight"] * ("columns" in state)
     state["n_rows"] += len(order)
     state["weight"] += weight
@@ -87,7 +88,7 @@ def learn_chunk(
         state[name] = np.require(state[name], None, [table_order(design), "W"])
 
     storage = _recentre(state, chunk, share, measured)
-    shift = 0.0 if state["center"] is None else coef @ state["center"]
+    shift = 0.0 if state["center"] is None else coef.dot(state["center"])
     intercept += shift
     given = getattr(solver, "step_size", "auto")
     clock = StreamClock(
@@ -102,5 +103,5 @@ def learn_chunk(
         design.is_sparse, np.empty(room, np.uint64), np.empty((4, room)), *np.empty((2, len(coef))),
     )  # fmt: skip
     if state["center"] is not None:
-        intercept -= coef @ state["center"]
+        intercept -= coef.dot(state["center"])
     return state

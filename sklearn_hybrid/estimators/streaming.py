@@ -1,5 +1,6 @@
 """`partial_fit` of the linear estimators."""
 
+import functools
 import math
 from typing import Any, Self
 
@@ -25,6 +26,12 @@ from .stream_state import Chunk, after_rows, learn_chunk, table_order
 _BOOST_SQUARED, _BOOST_LOGISTIC = 0.5, 1.0
 # These describe a run of `fit`, and not the model that a stream has made of it.
 _OF_A_FIT = ("history_", "dual_gap_", "rank_", "singular_", "_spectrum")
+# Broadcasting takes longer than the step on a row.
+_constant = functools.lru_cache(maxsize=64)(np.broadcast_to)
+
+
+def _spread(value: Array | float, shape: Any) -> Array:
+    return _constant(value, shape) if isinstance(value, float) else np.broadcast_to(value, shape)
 
 
 class _Streaming(LinearModel):
@@ -34,7 +41,7 @@ class _Streaming(LinearModel):
         design = Design(X, 1)
         values = X.data if design.is_sparse else X.ravel()
         with np.errstate(all="ignore"):
-            if not math.isfinite(values @ values):
+            if not math.isfinite(values.dot(values)):
                 design.require_squares(np.einsum("i,i", values, values, dtype=np.float64))
         return design, check_weights(sample_weight, X)
 
@@ -47,11 +54,8 @@ class _Streaming(LinearModel):
         """Return the new coefficients and intercepts. `start` has the intercepts of a new model."""
         shape = (len(l2), chunk.design.n_features)
         limits = self._limits(shape[1])
-        lower, upper = (np.broadcast_to(side, shape[1]) for side in limits or (-math.inf, math.inf))
-        factors, origin = (
-            np.broadcast_to(self._factors(shape[1]), shape[1]),
-            np.broadcast_to(origin, shape),
-        )
+        lower, upper = (_spread(side, shape[1]) for side in limits or (-math.inf, math.inf))
+        factors, origin = _spread(self._factors(shape[1]), shape[1]), _spread(origin, shape)
         if "coef_" in vars(self):
             coef, intercept = self._coefficients()
             if coef.shape != shape:

@@ -159,3 +159,10 @@ def count_entries(X: Any, rows: Array, first: int, last: int, out: Array) -> Non
         first += stop - start
         for position in range(index(X.indptr[start]), index(X.indptr[stop])):
             out[X.indices[position]] += 1
+
+
+@kernel
+def renumber(indices: Array, places: Array, out: Array) -> None:
+    """``out = places[indices]``, for which NumPy would first widen the indices."""
+    for position in range(len(indices)):
+        out[position] = places[indices[position]]

@@ -175,20 +175,22 @@ class Design:
     def on_columns(self, columns: Array) -> Design:
         """Return the design of the sorted `columns` of a sparse X whose others are empty."""
         new, places = self._copy(), self.places(columns)
-        indices = frozen(places.take(self.X.indices[: self.X.indptr[-1]])).view(np.uint32)
-        stored = self.storage.center
+        old, stored = self.storage.indices[: self.X.indptr[-1]], self.storage.center
+        indices = np.empty(len(old), np.uint32)
+        n_parts = part_count(self.n_threads, self.read_seconds)
+        run_slices(lambda a, b: moments.renumber(old[a:b], places, indices[a:b]), len(old), n_parts)
         new.storage = self.storage._replace(
-            indices=indices, center=None if stored is None else stored[columns]
+            indices=frozen(indices), center=None if stored is None else stored[columns]
         )
         new.n_features, new.n_lines = len(columns), len(columns) + self.intercept
         new.center, new.shifted = self.center[columns], places[self.shifted]
-        new.column_counts = self.column_counts[:, columns]
+        new.column_counts = self.column_counts.take(columns, axis=1)
         vars(new).pop("densities", None)
         return new
 
     def select(self, columns: Array) -> Design:
         """Return the design of a copy of the sorted `columns` of a sparse X."""
-        counts, places = self.column_counts[:, columns].sum(axis=1), self.places(columns)
+        counts, places = self.column_counts.take(columns, axis=1).sum(axis=1), self.places(columns)
         starts, n = np.append(0, np.cumsum(counts)), self.n_rows
         out = SparseRows(
             np.empty(starts[-1]), np.empty(starts[-1], np.int32), np.zeros(n + 1, np.int64), None
@@ -216,7 +218,7 @@ class Design:
         table = w.reshape(-1, width)
         bias = table[-1] if self.intercept else np.zeros(width)
         if len(self.shift):
-            bias = bias - self.shift @ table[self.shifted]
+            bias = bias - self.shift.dot(table.take(self.shifted, axis=0))
         coef = w[: self.n_features] if width == 1 else table[: self.n_features]
         return coef, bias
 
@@ -305,10 +307,9 @@ class Design:
             moments.column_moments(storage, h, rows, first, last, out[part])
 
         run_rounds(task, size, len(out), seconds)
-        for other in out[1:]:
-            out[0] += other
-        self.require_squares(out[0, 1])
-        return out[0]
+        total = out[0] if len(out) == 1 else out.sum(axis=0)
+        self.require_squares(total[1])
+        return total
 
     def moments(self, h: Array, batch: Batch) -> tuple[Array, Array]:
         """Return ``Σ h_i x_i`` and the diagonal of the Gram matrix.

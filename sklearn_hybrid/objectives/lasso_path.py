@@ -12,7 +12,7 @@ from ..kernels.compiler import Array
 from ..kernels.losses import SquaredLoss
 from .linear import LinearObjective, factor_seconds
 from .penalties import Penalty
-from .subproblems import DenseSubproblem
+from .subproblems import DenseSubproblem, highest
 
 # Points that share a working set. More need a larger set; fewer need more Hessians and passes.
 _STRETCH = 8
@@ -75,7 +75,7 @@ class LassoPath:
             n_free = max(n_free, separable.priorities(terms, *self._missed, scaling, missed)[0])
             np.maximum(priority, missed, out=priority)
         size = min(n_free + min(n_violators, n_free + _ROOM) + _ROOM, size)
-        return np.sort(np.argpartition(priority, -size)[-size:])
+        return np.sort(highest(priority, size))
 
     def _follow(self, chosen: Array, strengths: Array) -> Array:
         assert self._at is not None

@@ -13,6 +13,15 @@ from ..kernels.separable import Separable
 _MOST_NOISE = 1e-11
 
 
+def highest(priority: Array, count: int) -> Array:
+    """Return the places of the `count` highest. `argpartition` is slow where many are equal."""
+    if count >= len(priority):
+        return np.arange(len(priority))
+    least = np.partition(priority, -count)[-count]
+    above = (~(priority <= least)).nonzero()[0][:count]
+    return np.concatenate([above, (priority == least).nonzero()[0][: count - len(above)]])
+
+
 class Minimum(NamedTuple):
     w: Array
     decrease: float

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..kernels import separable
 from ..kernels.compiler import Array
-from ..objectives.subproblems import Subproblem
+from ..objectives.subproblems import Subproblem, highest
 from .base import Point, Problem
 from .curvature import Pace
 from .direction import Auditor, Direction, Step, towards
@@ -78,7 +78,7 @@ class WorkingSet(Auditor):
             size = int(min(wanted + n_free // 8, 2 * n_free + _LEAST_ROOM, roomy))
             wanted = int(min(wanted, roomy))
         most = min(max(2 * wanted, _ALL_AT_MOST), n_params)
-        ranked = np.argpartition(priority, -most)[-most:]
+        ranked = highest(priority, most)
         ranked = ranked[np.argsort(-priority[ranked])]
 
         def first(size: int) -> tuple[Array, float]:
