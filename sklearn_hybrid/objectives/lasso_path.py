@@ -53,11 +53,10 @@ class LassoPath:
             return self._follow(np.arange(objective.n_params), strengths[:count])
         for _ in range(3):
             ahead = strengths[: 2 * _STRETCH]
-            if (
-                objective.hessian_cost(chosen := self._working_set(ahead), None, True)
-                > _CHEAP_PASSES
-            ):
-                chosen = self._working_set(ahead := strengths[:_STRETCH])
+            chosen = self._working_set(ahead)
+            if objective.hessian_cost(chosen, None, True) > _CHEAP_PASSES:
+                ahead = strengths[:_STRETCH]
+                chosen = self._working_set(ahead)
             if objective.hessian_cost(chosen, None, True) > _PASSES_PER_POINT * _STRETCH:
                 break
             if len(found := self._follow(chosen, ahead)) or self._missed is None:

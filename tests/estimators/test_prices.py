@@ -14,6 +14,7 @@ from sklearn_hybrid.kernels import threads
 from sklearn_hybrid.objectives import linear
 from sklearn_hybrid.objectives.design import Design
 from sklearn_hybrid.objectives.least_squares import LeastSquares
+from sklearn_hybrid.solvers import curvature
 from tests.estimators.generated import generate
 from tests.estimators.reference import gap
 from tests.estimators.test_generated import CASES, assert_optimal
@@ -39,6 +40,8 @@ def test_any_prices_lead_to_the_optimum(seed, monkeypatch):
     )
     monkeypatch.setattr(linear, "FEW_ENTRIES", 0)
     monkeypatch.setattr(threads, "_SECONDS_PER_PART", threads._SECONDS_PER_PART / part)
+    if seed % 3 == 0:
+        monkeypatch.setattr(linear.LinearObjective, "diagonal_suffices", True)
     assert_optimal(*generate(seed, every_storage=CASES > 1000))
 
 
@@ -68,3 +71,14 @@ def test_a_thrifty_sample_of_rare_and_correlated_columns_leads_to_the_optimum(C,
     model = HybridLogisticRegression(C=C).fit(X, y)
     assert min(sizes) < 11 * 400
     assert gap(model, X, y) <= 1e-6
+
+
+@pytest.mark.parametrize("options", [{"C": 1e6}, {"C": np.inf}, {"C": 1e4, "l1_ratio": 1.0}])
+def test_one_close_pair_among_uncorrelated_columns_is_resolved(options, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((4000, 60))
+    y = X[:, :3].sum(axis=1) > rng.logistic(size=len(X))
+    X[:, 0] = X[:, 1] + 1e-4 * X[:, 0]
+    monkeypatch.setattr(linear.LinearObjective, "diagonal_suffices", True)
+    monkeypatch.setattr(curvature, "_NOTABLE", 0.0)
+    assert gap(HybridLogisticRegression(**options).fit(X, y), X, y) <= 1e-6
