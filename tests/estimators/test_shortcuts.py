@@ -93,7 +93,7 @@ def test_duplicate_entries_are_found_in_any_order(rows):
 @pytest.mark.parametrize("positive", [False, True])
 def test_a_small_wide_lasso_needs_no_loop(positive, l1_ratio, intercept, store, no_loop):
     rng = np.random.default_rng(0)
-    X = store(rng.standard_normal((60, 700)) + rng.standard_normal((60, 1)) + 1.0)
+    X = store(rng.standard_normal((60, 300)) + rng.standard_normal((60, 1)) + 1.0)
     X[:, 5], X[:, 6], X[:, 7] = 0.0, 3.0, X[:, 0]
     y, weights = X[:, :4] @ [2.0, -1.0, 1.0, 3.0] + rng.standard_normal(60), np.arange(60) % 4.0
     model = L1MAPRegressor(0.05, l1_ratio=l1_ratio, fit_intercept=intercept, positive=positive)
