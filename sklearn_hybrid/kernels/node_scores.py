@@ -13,7 +13,7 @@ import numpy as np
 
 from .compiler import Array, borrowing_kernel, helper
 from .lanes import LANES, load, store, zeros
-from .partial import prefetch
+from .partial import prefetch_line
 from .rows import index
 
 # Nodes summed at a time into a gradient: their features and residuals must stay in the cache.
@@ -102,9 +102,7 @@ def _value(values: Array, k: int, squared: bool) -> float:
 
 @helper
 def _prefetch_row(X: SparseNodes, k: int, table: Array, j: int, lanes: int) -> None:
-    row = X.rows[min(k + index(_AHEAD), index(len(X.rows) - 1))]
-    for lane in range(0, lanes, 8):
-        prefetch(table, row * index(table.shape[1]) + index(j + lane))
+    prefetch_line(table, X.rows[min(k + index(_AHEAD), index(len(X.rows) - 1))], j, lanes)
 
 
 @helper

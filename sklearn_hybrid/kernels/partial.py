@@ -6,6 +6,7 @@ Arrays are C-ordered, and addressed by their flat position. Lanes from `count` o
 import contextlib
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -31,7 +32,7 @@ def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
 
 
-def masked(builder: Any, action: str, vector: Any, address: Any, count: Any) -> Any:
+def _masked(builder: Any, action: str, vector: Any, address: Any, count: Any) -> Any:
     """Emit a "store" of the first `count` lanes of `vector`, or a "load" into them."""
     kind = vector.type
     places = ir.VectorType(count.type, kind.count)(list(range(kind.count)))
@@ -50,29 +51,48 @@ def _if_whole(builder: Any, count: Any, kind: Any) -> Any:
 def _load_lanes(builder: Any, rest: Any, address: Any, count: Any) -> Any:
     """Emit a load into the first `count` lanes of `rest`."""
     if _CHEAP_MASKS:
-        return masked(builder, "load", rest, address, count)
+        return _masked(builder, "load", rest, address, count)
     out = cgutils.alloca_once(builder, rest.type)
     with _if_whole(builder, count, rest.type) as (whole, part):
         with whole:
             builder.store(builder.load(builder.bitcast(address, out.type), align=4), out)
         with part:
-            builder.store(masked(builder, "load", rest, address, count), out)
+            builder.store(_masked(builder, "load", rest, address, count), out)
     return builder.load(out)
 
 
-def store_lanes(builder: Any, vector: Any, address: Any, count: Any) -> None:
+def _store_some(builder: Any, vector: Any, address: Any, count: Any) -> None:
+    """Emit a store of the first `count` lanes of `vector`, which are not all of them."""
+    if _CHEAP_MASKS:
+        _masked(builder, "store", vector, address, count)
+        return
+    with contextlib.ExitStack() as nested:
+        for lane in map(count.type, range(vector.type.count - 1)):
+            nested.enter_context(builder.if_then(builder.icmp_signed("<", lane, count)))
+            builder.store(builder.extract_element(vector, lane), builder.gep(address, [lane]))
+
+
+def _store_lanes(builder: Any, vector: Any, address: Any, count: Any) -> None:
     """Emit a store of the first `count` lanes of `vector`."""
     if _CHEAP_MASKS:
-        masked(builder, "store", vector, address, count)
+        _masked(builder, "store", vector, address, count)
         return
-    kind = vector.type
-    with _if_whole(builder, count, kind) as (whole, part):
+    with _if_whole(builder, count, vector.type) as (whole, part):
         with whole:
-            builder.store(vector, builder.bitcast(address, kind.as_pointer()), align=4)
-        with part, contextlib.ExitStack() as nested:
-            for lane in map(count.type, range(kind.count - 1)):
-                nested.enter_context(builder.if_then(builder.icmp_signed("<", lane, count)))
-                builder.store(builder.extract_element(vector, lane), builder.gep(address, [lane]))
+            builder.store(vector, builder.bitcast(address, vector.type.as_pointer()), align=4)
+        with part:
+            _store_some(builder, vector, address, count)
+
+
+def add_lanes(builder: Any, vector: Any, address: Any, count: Any) -> None:
+    """Emit ``address[:count] += vector[:count]``."""
+    pointer = builder.bitcast(address, vector.type.as_pointer())
+    with _if_whole(builder, count, vector.type) as (whole, part):
+        with whole:
+            builder.store(builder.fadd(builder.load(pointer, align=8), vector), pointer, align=8)
+        with part:
+            old = _masked(builder, "load", vector.type(None), address, count)
+            _store_some(builder, builder.fadd(old, vector), address, count)
 
 
 def widened(builder: Any, vector: Any) -> Any:
@@ -115,7 +135,7 @@ def store_part(context: Any, vector: Any, array: Any, first: Any, count: Any) ->
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         for register, *place in _pieces(context, builder, signature, args):
-            store_lanes(builder, _narrowed(context, builder, register, array), *place)
+            _store_lanes(builder, _narrowed(context, builder, register, array), *place)
 
     return types.void(vector, array, first, count), generate
 
@@ -126,13 +146,25 @@ def add_part(vector: Any, array: Array, first: int, count: int) -> None:
     store_part(load_part(vector, array, first, count) + vector, array, first, count)
 
 
+def ask_for(builder: Any, address: Any) -> None:
+    """Emit a request for the cache line of `address`."""
+    address = builder.bitcast(address, cgutils.voidptr_t)
+    _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, *map(_INT32, (0, 2, 1)))
+
+
 @intrinsic
 def prefetch(context: Any, array: Any, position: Any) -> Any:
     """Ask for the cache line of a position, which may lie outside the array."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         data = context.make_array(array)(context, builder, args[0]).data
-        address = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
-        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, *map(_INT32, (0, 2, 1)))
+        ask_for(builder, builder.gep(data, [args[1]]))
 
     return types.void(array, types.intp), generate
+
+
+@helper
+def prefetch_line(table: Array, line: int, first: int, count: int) -> None:
+    """Ask for ``table[line, first : first + count]`` of a float64 table."""
+    for lane in range(0, count, 8):
+        prefetch(table, np.intp(line) * table.shape[1] + first + lane)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from .compiler import Array, generic, helper
 from .lanes import LANES, zeros
 from .narrow_products import accumulate_narrow, multiply_narrow
-from .partial import PREFETCH_ENTRIES, add_part, load_part, prefetch, store_part
+from .partial import PREFETCH_ENTRIES, add_part, load_part, prefetch, prefetch_line, store_part
 from .rows import (
     DenseColumns,
     DenseRows,
@@ -123,17 +123,10 @@ def _accumulate_rows(X: Any, start: int, stop: int, R: Array, out: Array, scratc
 
 
 @helper
-def _prefetch_line(X: Any, position: int, table: Array, k: int, lanes: int) -> None:
-    first = column_ahead(X, position, _AHEAD) * index(table.shape[1]) + index(k)
-    for lane in range(0, lanes + 1, 8):
-        prefetch(table, first + index(lane))
-
-
-@helper
 def _gather_columns(X: Any, i: int, W: Array, k: int, zero: Any, lanes: int) -> Any:
     sums = zero
     for position in range(*row_span(X, i)):
-        _prefetch_line(X, position, W, k, lanes)
+        prefetch_line(W, column_ahead(X, position, _AHEAD), k, lanes + 1)
         j, x = centred_entry(X, i, position)
         sums = sums + load_part(zero, W, j * index(W.shape[1]) + index(k), W.shape[1] - k) * x
     return sums
@@ -143,7 +136,7 @@ def _gather_columns(X: Any, i: int, W: Array, k: int, zero: Any, lanes: int) -> 
 def _scatter_columns(X: Any, i: int, r: Any, out: Array, k: int, lanes: int) -> None:
     # Lanes past the end of a line add zeros to the next.
     for position in range(*row_span(X, i)):
-        _prefetch_line(X, position, out, k, lanes)
+        prefetch_line(out, column_ahead(X, position, _AHEAD), k, lanes + 1)
         j, x = centred_entry(X, i, position)
         add_part(r * x, out, j * index(out.shape[1]) + index(k), lanes)
 

@@ -14,7 +14,7 @@ from numba.extending import intrinsic, register_jitable
 
 from .compiler import REGISTER_BYTES, Array, borrowing_kernel
 from .lanes import aligned_zeros
-from .partial import masked, spread, store_lanes, widened
+from .partial import add_lanes, spread, widened
 
 # A tile has up to three registers a line, and takes three quarters of all the registers.
 TILE_LINES = 8 if REGISTER_BYTES == 64 else 4
@@ -28,18 +28,6 @@ _CACHE_LINE = 64
 # A band's size, and what its lines are a multiple of, so that few tiles are cut short.
 _BAND_BYTES, _BAND_LINES = 400_000, 48
 _FLAGS = ("reassoc", "contract")
-
-
-def _add_lanes(builder: Any, vector: Any, address: Any, count: Any) -> None:
-    """Emit ``address[:count] += vector[:count]``."""
-    kind = vector.type
-    pointer, whole = builder.bitcast(address, kind.as_pointer()), count.type(kind.count)
-    with builder.if_else(builder.icmp_signed(">=", count, whole)) as (all_lanes, some_lanes):
-        with all_lanes:
-            builder.store(builder.fadd(builder.load(pointer, align=8), vector), pointer, align=8)
-        with some_lanes:
-            old = masked(builder, "load", kind(None), address, count)
-            store_lanes(builder, builder.fadd(old, vector), address, count)
 
 
 @intrinsic(prefer_literal=True)
@@ -85,7 +73,7 @@ def _add_tile(context: Any, count: Any, arrays: Any, starts: Any, strides: Any, 
                 line = builder.gep(out, [builder.mul(intp(i), out_line)])
                 for offset, total in zip(offsets, totals, strict=True):
                     vector = widened(builder, builder.load(total))
-                    _add_lanes(builder, vector, builder.gep(line, [offset]), builder.sub(n, offset))
+                    add_lanes(builder, vector, builder.gep(line, [offset]), builder.sub(n, offset))
 
     return types.void(count, arrays, starts, strides, shape), generate
 

@@ -15,6 +15,7 @@ from .grams import cancellation, gram, gram_seconds, row_gram, row_gram_seconds,
 from .linear import MAX_DENSE_SIZE, NOISE, LinearObjective, factor_seconds
 from .metrics import CholeskyMetric
 from .rounded import ROUNDED_ERROR, RoundedColumns
+from .subproblems import highest
 
 # Rounding to float32 may distort the rows' inner products by this share, in any direction.
 _DISTORTION = 0.3
@@ -142,10 +143,10 @@ def _heavy_columns(objective: LinearObjective, l2: float) -> Array | None:
     if design.n_features < 2 * n or np.count_nonzero(design.stored_columns()) < 2 * n:
         return None
     squares = objective.column_squares[: design.n_features]
-    ranked = np.argpartition(squares, -n)
-    top = ranked[-n:][np.argsort(-squares[ranked[-n:]])]
+    top, light = highest(squares, n), np.ones(len(squares))
+    top, light[top] = top[np.argsort(-squares[top])], 0.0
     # The lightest columns together act like a multiple of the identity.
-    floor = l2 + squares[ranked[:-n]].sum() / n
+    floor = l2 + squares.dot(light) / n
     matters = squares[top] > _HEAVY * (floor + np.cumsum(squares[top[::-1]])[::-1] / n)
     size = min(int(np.count_nonzero(matters)), _MOST_HEAVY)
     budget = _HEAVY_PASSES * objective.pass_seconds

@@ -136,6 +136,8 @@ class LassoPath:
         for k in range(len(W)):
             gap = quadratic_path.relative_gap(terms, l2, strengths[k], size, W[k], G[k], losses[k])
             if not abs(gap) <= self.tol:
+                if k and len(lines) == len(end):
+                    self._at = found[k - 1], G[k - 1], float(losses[k - 1])
                 end[lines] = G[k]
                 self._missed = found[k], end
                 return found[:k]
