@@ -10,6 +10,7 @@ import numpy as np
 from .compiler import Array, borrowing_kernel, helper, kernel
 from .gram import gather_columns, gather_rows
 from .rows import index
+from .short_products import add_four, four_dots, reorder
 
 _LARGEST = np.float32(32767.0)
 # Lines that are copied at a time.
@@ -17,8 +18,8 @@ BLOCK_LINES = 32
 
 
 class RoundedLines(NamedTuple):
-    values: Array  # int16, (n_lines, line)
-    units: Array
+    values: Array  # int16, (n_lines, line), in whole fours of lines
+    units: Array  # zero for those that only fill the last four
 
 
 @helper
@@ -68,20 +69,29 @@ def round_columns(
 
 
 @borrowing_kernel
-def add_gram_product(Q: Array, h: Array, v: Array, first: int, last: int, out: Array) -> None:
-    """``out += Σ h_i q_i (q_i·v)`` over the lines `first` to `last`, in float32."""
-    # Four lines far apart make four streams from memory. One past the end is replaced, and unused.
-    single, zero, apart = np.float32, np.float32(0.0), (last - first + 3) // 4
-    for i in range(first, first + apart):
-        a, b = index(i), index(i + apart if i + apart < last else i)
-        c = index(i + 2 * apart if i + 2 * apart < last else i)
-        d = index(i + 3 * apart if i + 3 * apart < last else i)
-        p = q = s = t = zero
-        for j in range(len(v)):
-            p, q = p + single(Q[a, j]) * v[j], q + single(Q[b, j]) * v[j]
-            s, t = s + single(Q[c, j]) * v[j], t + single(Q[d, j]) * v[j]
-        p, q = p * h[a], q * h[b] if b != a else zero
-        s, t = s * h[c] if c != a else zero, t * h[d] if d != a else zero
-        for j in range(len(v)):
-            first_two = p * single(Q[a, j]) + q * single(Q[b, j])
-            out[j] += first_two + s * single(Q[c, j]) + t * single(Q[d, j])
+def round_vector(v: Array, out: Array) -> float:
+    """Return the unit, which is NaN unless `v` is finite."""
+    top = zero = 0.0
+    for j in range(len(v)):
+        top, zero = max(top, abs(v[j])), zero + 0.0 * v[j]
+    unit = max(top, 1e-300) / float(_LARGEST)
+    for j in range(len(v)):
+        out[j] = np.int32(np.rint(v[j] * (1.0 / unit)))
+    return unit + zero
+
+
+@helper
+def _short(x: float) -> Any:
+    return np.int16(np.int32(np.rint(x)))
+
+
+@borrowing_kernel
+def gram_product(Q: Array, h: Array, v: Array, first: int, last: int, out: Array) -> None:
+    """Fill float32 zeros with ``Σ h_i q_i (q_i·v)`` over the fours of lines `first` to `last`."""
+    for i in range(4 * first, 4 * last, 4):
+        p, q, s, t = four_dots(Q, i, v)
+        p, q, s, t = p * h[i], q * h[i + 1], s * h[i + 2], t * h[i + 3]
+        top = max(abs(p), abs(q), abs(s), abs(t), 0.5 * (abs(p) + abs(q) + abs(s) + abs(t)))
+        f = _LARGEST / max(top, 1e-25)
+        add_four(Q, i, (_short(f * p), _short(f * q), _short(f * s), _short(f * t)), 1.0 / f, out)
+    reorder(out)

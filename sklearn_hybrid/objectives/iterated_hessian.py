@@ -28,7 +28,7 @@ class _IteratedMetric(Metric):
         self.price, self.most = price, most
 
     def solve(self, g: Array) -> Array:
-        step, count = newton_step(self.product, self.rough.solve, g, self.size, self.most)
+        step, count = newton_step(self.product, self.rough.solve, g, self.size, self.most, True)
         self.solve_cost = count * self.price
         return step
 

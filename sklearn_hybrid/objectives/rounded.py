@@ -13,9 +13,10 @@ from ..kernels.conjugate import Map
 from ..kernels.rounded import (
     BLOCK_LINES,
     RoundedLines,
-    add_gram_product,
+    gram_product,
     round_columns,
     round_rows,
+    round_vector,
 )
 from ..kernels.threads import part_count, run_rounds, run_slices
 from ..kernels.tiles import line_length, operand
@@ -44,8 +45,8 @@ class RoundedCopy:
     """The rows of a dense design, or its centred columns. `scale` evens out a line's entries."""
 
     def __init__(self, design: Design, copy: Kernel, n_lines: int, scale: Array) -> None:
-        line = line_length(len(scale), 2)
-        self.lines = RoundedLines(np.empty((n_lines, line), np.int16), np.empty(n_lines))
+        line, room = line_length(len(scale), 2), n_lines + -n_lines % 4
+        self.lines = RoundedLines(np.empty((room, line), np.int16), np.zeros(room))
         self.n_parts = part_count(design.n_threads, product_seconds(design) - _OVERHEAD_SECONDS)
 
         def task(part: int, first: int, last: int) -> None:
@@ -57,21 +58,21 @@ class RoundedCopy:
 
     def gram(self, h: Array | float) -> Map:
         """Return the product with ``Σ h_i q_i q_iᵀ`` over the scaled lines q."""
-        Q, h = self.lines.values, h * self.lines.units**2
+        Q, h = self.lines.values, np.resize(h, len(self.lines.units)) * self.lines.units**2
         top = float(h.max()) or 1.0
         # Lighter lines would only add subnormal numbers, which are slow.
         h = np.where(h > 1e-20 * top, h / top, 0.0).astype(np.float32)
 
         def product(v: Array) -> Array:
-            unit, padded = float(np.abs(v).max()) or 1.0, np.zeros(Q.shape[1], np.float32)
-            padded[: len(v)] = v / unit
+            padded = np.zeros(Q.shape[1], np.int16)
+            unit = round_vector(v, padded)
 
             def task(first: int, last: int) -> Array:
                 out = np.zeros(len(padded), np.float32)
-                add_gram_product(Q, h, padded, first, last, out)
+                gram_product(Q, h, padded, first, last, out)
                 return out
 
-            parts = run_slices(task, len(Q), self.n_parts)
+            parts = run_slices(task, len(Q) // 4, self.n_parts)
             return sum(parts[1:], parts[0])[: len(v)] * np.float64(top * unit)
 
         return product

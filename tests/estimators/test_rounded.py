@@ -135,3 +135,13 @@ def test_logistic_regression_reaches_its_optimum(spread, C, intercept, monkeypat
     weights = rng.integers(0, 4, 200)
     model = HybridLogisticRegression(C=C, fit_intercept=intercept).fit(X, y, weights)
     assert products and gap(model, X, y, weights) <= 1e-6
+
+
+@pytest.mark.parametrize("sign", [1.0, -1.0])
+def test_the_largest_entries_do_not_overflow_their_sums(sign):
+    X, ones = np.full((64, 4096), sign), np.ones(64)
+    design = Design(X, 1).for_training(ones, False)
+    product = rounded.RoundedRows(design, ones, np.ones(4096)).hessian(ones, np.zeros(4096))
+    assert_allclose(product(np.ones(4096)), 64 * 4096, rtol=1e-4)
+    assert not product(np.zeros(4096)).any()
+    assert np.isnan(product(np.append(np.ones(4095), np.nan))).all()
