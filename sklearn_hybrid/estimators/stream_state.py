@@ -100,7 +100,7 @@ def learn_chunk(
     state["lengths"] = epoch(
         storage, chunk.loss, order, design.X.size, penalty, clock, state["lengths"],
         state["columns"], state["steps"], coef, state["slack"], intercept, chunk.intercept,
-        design.is_sparse, np.empty(room, np.uint64), np.empty((4, room)), *np.empty((2, len(coef))),
+        np.empty(room, np.uint64), np.empty((4, room)), *np.empty((2, len(coef))),
     )  # fmt: skip
     if state["center"] is not None:
         intercept -= coef.dot(state["center"])

@@ -10,10 +10,20 @@ can overshoot. The work is linear in the stored entries: absent columns are not 
 import math
 from typing import Any, NamedTuple
 
-from .compiler import Array, borrowing_kernel, helper
+from .compiler import Array, borrowing_kernel, generic, helper
+from .lanes import LANES, maximum, zeros
 from .losses import differentiate
-from .partial import prefetch
-from .rows import centred_entry, column_ahead, index, prefetch_row, row_span
+from .partial import add_part, load_part, prefetch, store_part
+from .rows import (
+    DenseRows,
+    SparseRows,
+    centred_entry,
+    centred_part,
+    column_ahead,
+    index,
+    prefetch_row,
+    row_span,
+)
 from .stream_rows import move_row, score_row
 
 # The lines of the table of columns. The last is zero between chunks.
@@ -26,6 +36,8 @@ _ENTRIES_PER_PROX = 16
 _SCAN_SHARE = 4
 # How many entries or columns ahead of their use the tables' scattered places are asked for.
 _AHEAD = 24
+# Dense rows whose sums are kept in registers.
+_TILE_ROWS = 8
 
 
 class StreamPenalty(NamedTuple):
@@ -66,19 +78,38 @@ def _add_square(columns: Array, j: int, square: float, weight: float) -> bool:
     return (earlier == 0.0) & (total > 0.0)
 
 
-@helper
-def _measure(
-    X: Any, weights: Array, n_entries: int, columns: Array, lines: Array, is_sparse: bool
-) -> int:
+@generic
+def _measure(X: Any, weights: Array, columns: Array, lines: Array) -> Any:
     """Sum the chunk's squares. List its columns in `lines`, and return how many they are."""
+
+
+@_measure.register(DenseRows)
+def _measure_dense(X: Any, weights: Array, columns: Array, lines: Array) -> Any:
+    d, zero = len(X.center), zeros(LANES)
+    for first in range(0, len(weights), _TILE_ROWS):
+        for j in range(0, d, LANES):
+            sums, peaks = zero, load_part(zero, columns, PEAK * d + j, d - j)
+            for i in range(first, min(first + _TILE_ROWS, len(weights))):
+                prefetch(X.values, (first + _TILE_ROWS) * d + j * _TILE_ROWS + (i - first) * LANES)
+                if weights[i] > 0.0:
+                    x = centred_part(zero, X, i, j, d - j)
+                    sums, peaks = sums + x * x * weights[i], maximum(peaks, x * x)
+            add_part(sums, columns, NEW_SQUARES * d + j, d - j)
+            store_part(peaks, columns, PEAK * d + j, d - j)
+    for j in range(d):
+        lines[j] = j
+    return d
+
+
+@_measure.register(SparseRows)
+def _measure_sparse(X: Any, weights: Array, columns: Array, lines: Array) -> Any:
     count, size = 0, columns.shape[1]
-    scans = not is_sparse or n_entries > size // _SCAN_SHARE
+    scans = X.indptr[-1] > size // _SCAN_SHARE
     for i in range(len(weights)):
         weight = weights[i]
         if weight > 0.0 and scans:
             for position in range(*row_span(X, i)):
-                if is_sparse:
-                    _prefetch_column(columns, column_ahead(X, position, _AHEAD))
+                _prefetch_column(columns, column_ahead(X, position, _AHEAD))
                 j, x = centred_entry(X, i, position)
                 _add_square(columns, j, x * x, weight)
         elif weight > 0.0:
@@ -87,10 +118,9 @@ def _measure(
                 j, x = centred_entry(X, i, position)
                 lines[index(count)] = j
                 count += _add_square(columns, j, x * x, weight)
-    floor = 0.0 if is_sparse else -1.0
     for j in range(index(size if scans else 0)):
         lines[index(count)] = j
-        count += columns[NEW_SQUARES, j] > floor
+        count += columns[NEW_SQUARES, j] > 0.0
     return count
 
 
@@ -182,7 +212,7 @@ def _set_steps(
 def epoch(
     X: Any, loss: Any, order: Array, n_entries: int, penalty: Any, clock: Any, lengths: float,
     columns: Array, steps: Array, coef: Array, slack: Array, bias: Array, intercept: bool,
-    is_sparse: bool, lines: Array, work: Array, z: Array, r: Array,
+    lines: Array, work: Array, z: Array, r: Array,
 ) -> float:  # fmt: skip
     """Update the arrays from `columns` to `bias`. Return `lengths`, the sum behind m, updated.
 
@@ -190,7 +220,7 @@ def epoch(
     and `r` for a row's scores.
     """
     width, penalised = len(bias), len(slack) > 0
-    lines = lines[: _measure(X, loss.weights, n_entries, columns, lines, is_sparse)]
+    lines = lines[: _measure(X, loss.weights, columns, lines)]
     lengths, bias_step = _set_steps(penalty, clock, lengths, intercept, columns, lines, work, steps)
     for l2 in penalty.l2:
         penalised |= l2 > 0.0

@@ -8,10 +8,12 @@ from typing import Any
 from .compiler import Array, generic, helper
 from .lanes import zeros
 from .partial import add_part, load_part, prefetch
-from .rows import DenseRows, SparseRows, centred_entry, column_ahead, index, row_span
+from .rows import DenseRows, SparseRows, centred_entry, centred_part, column_ahead, index, row_span
 
 # The scores of a sparse row that are taken at a time.
 _WIDE = 16
+# The entries of a dense row that are moved at a time: a cache line.
+_LINE = 8
 
 
 @generic
@@ -46,11 +48,17 @@ def _score_dense(X: Any, i: int, steps: Array, coef: Array, z: Array) -> Any:
 
 @move_row.register(DenseRows)
 def _move_dense(X: Any, i: int, following: int, steps: Array, r: Array, coef: Array) -> None:
+    d, zero = len(steps), zeros(_LINE)
+    whole = d - d % _LINE
     for k in range(len(r)):
-        change = r[k]
-        for position in range(*row_span(X, i)):
-            j, x = centred_entry(X, i, position)
-            coef[index(k), j] -= change * x * steps[j]
+        change = -r[k]
+        for j in range(0, whole, _LINE):
+            prefetch(X.values, following * d + j)
+            x = centred_part(zero, X, i, j, _LINE) * load_part(zero, steps, j, _LINE)
+            add_part(x * change, coef, k * d + j, _LINE)
+        for position in range(index(whole), index(d)):
+            column, value = centred_entry(X, i, position)
+            coef[index(k), column] += change * value * steps[column]
 
 
 @score_row.register(SparseRows)
