@@ -1,6 +1,8 @@
 """Coordinate descent on a few sparse columns, whose Gram matrix would be too dear to form.
 
-The quadratic is ``g·δ + (|V δ|² - (means·δ)² + Σ l2 δ²) / 2`` in the change δ of the parameters.
+The quadratic is ``g·δ + (δᵀHδ - |meansᵀδ|² + Σ l2 δ²) / 2`` in the change δ of the parameters.
+The `means` take out what the intercepts would undo. The vector `u` holds what δ has done so far:
+first to the rows, in a form that depends on H, and last ``meansᵀδ``.
 """
 
 import math
@@ -8,69 +10,163 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .compiler import Array, helper, kernel
+from .compiler import Array, borrowing_kernel, generic, helper, kernel
+from .partial import prefetch
 from .products import add_sparse_row, sparse_dot
 from .rows import SparseRows, entry, index, pick_entries, row_span
 from .separable import is_smooth_at, shrink, smooth_piece
 
 
 class SparseColumns(NamedTuple):
+    """One score a row: ``H = VᵀV``, and `u` starts with ``V δ``."""
+
     lines: SparseRows  # the transpose of V
-    means: Array
+    roots: Array  # V is X times these
+    means: Array  # a line for each coordinate
     l2: Array
     diagonal: Array
     sizes: Array  # of each column's stored entries of X
     order: Array  # of a sweep
 
 
+class ClassColumns(NamedTuple):
+    """A softmax. `u` starts with a line of ``V δ`` for each class, and their mean under `P`."""
+
+    lines: SparseRows
+    roots: Array
+    means: Array
+    l2: Array
+    diagonal: Array
+    sizes: Array
+    order: Array
+    P: Array  # a line of probabilities for each class
+    columns: Array  # each coordinate's place in `lines`
+    classes: Array
+
+
 @kernel
 def copy_columns(
-    X: Any, h: Array, first: int, last: int, places: Array, cursors: Array, V: Any
+    X: Any, roots: Array, first: int, last: int, places: Array, cursors: Array, lines: Any
 ) -> None:
-    """Append ``√h_i x_ij`` to column ``places[j]`` of `V`, at its cursor, unless that is -1."""
+    """Append ``roots_i x_ij`` to line ``places[j]``, at its cursor, unless that is -1."""
     found, values = np.empty(len(cursors) + 1, np.uint32), np.empty(len(cursors) + 1)
     for i in range(first, last):
-        root = math.sqrt(h[i])
+        root = roots[i]
         for k in range(pick_entries(X, i, places, found, values)):
             end = index(cursors[found[k]])
-            V.lines.indices[end], V.lines.values[end] = i, root * values[k]
+            lines.indices[end], lines.values[end] = i, root * values[k]
             cursors[found[k]] += 1
 
 
+@generic
+def _measure(V: Any, j: int, out: Array) -> Any:
+    """Return ``H[j, j]`` and the same for entries of one. `out` gets H between j and intercepts."""
+
+
+@generic
+def _slope(V: Any, j: int, u: Array) -> Any:
+    """Return ``(H δ)[j]``."""
+
+
+@generic
+def _move(V: Any, j: int, change: float, u: Array) -> None:
+    """Update the rows' part of `u`."""
+
+
+@_measure.register(SparseColumns)
+def _measure_column(V: Any, j: int, out: Array) -> Any:
+    squares = products = weight = 0.0
+    for position in range(*row_span(V.lines, j)):
+        i, v = entry(V.lines, j, position)
+        root = V.roots[i]
+        squares, products, weight = squares + v * v, products + v * root, weight + root * root
+    out[0] = products
+    return squares, weight
+
+
+@_slope.register(SparseColumns)
+def _column_slope(V: Any, j: int, u: Array) -> Any:
+    return sparse_dot(V.lines, j, u)
+
+
+@_move.register(SparseColumns)
+def _move_column(V: Any, j: int, change: float, u: Array) -> None:
+    add_sparse_row(V.lines, j, change, u)
+
+
+@_measure.register(ClassColumns)
+def _measure_class(V: Any, j: int, out: Array) -> Any:
+    k, squares, weight, total = V.classes[j], 0.0, 0.0, 0.0
+    for other in range(len(out)):
+        out[other] = 0.0
+    for position in range(*row_span(V.lines, V.columns[j])):
+        i, v = entry(V.lines, V.columns[j], position)
+        p, root = V.P[k, i], V.roots[i]
+        squares, weight = squares + v * v * p * (1.0 - p), weight + root * root * p * (1.0 - p)
+        total += v * root * p
+        for other in range(index(len(out))):
+            out[other] -= v * root * p * V.P[other, i]
+    out[k] += total
+    return squares, weight
+
+
+@_slope.register(ClassColumns)
+def _class_slope(V: Any, j: int, u: Array) -> Any:
+    k, n, slope = V.classes[j], index(len(V.roots)), 0.0
+    own, mean = k * n, index(len(V.P)) * n
+    for position in range(*row_span(V.lines, V.columns[j])):
+        prefetch(V.lines.values, position)  # keeps the compiler from slow vector gathers
+        i, v = entry(V.lines, V.columns[j], position)
+        slope += v * V.P[k, i] * (u[own + i] - u[mean + i])
+    return slope
+
+
+@_move.register(ClassColumns)
+def _move_class(V: Any, j: int, change: float, u: Array) -> None:
+    k, n = V.classes[j], index(len(V.roots))
+    own, mean = k * n, index(len(V.P)) * n
+    for position in range(*row_span(V.lines, V.columns[j])):
+        i, v = entry(V.lines, V.columns[j], position)
+        u[own + i] += change * v
+        u[mean + i] += change * v * V.P[k, i]
+
+
 @kernel
-def measure_columns(V: Any, roots: Array, scale: float, first: int, last: int) -> None:
-    """Fill the `diagonal`, the `sizes`, and the `means`: the products with ``scale · √h``."""
+def measure_columns(V: Any, root: Array, first: int, last: int) -> None:
+    """Fill the `diagonal`, `sizes` and `means`. ``rootᵀroot`` inverts the intercepts' Hessian."""
+    products = np.empty(root.shape[1])
     for j in range(first, last):
-        squares = products = weight = 0.0
-        for position in range(*row_span(V.lines, j)):
-            i, v = entry(V.lines, j, position)
-            squares, products, weight = (
-                squares + v * v,
-                products + v * roots[i],
-                weight + roots[i] ** 2,
-            )
-        V.means[j], V.sizes[j] = scale * products, math.sqrt(squares / (weight + 1e-300))
-        diagonal = max(squares - V.means[j] ** 2, 1e-12 * squares) + V.l2[j]
+        squares, weight = _measure(V, j, products)
+        left, V.sizes[j] = squares, math.sqrt(squares / (weight + 1e-300))
+        for a in range(len(root)):
+            mean = 0.0
+            for b in range(len(products)):
+                mean += root[a, b] * products[b]
+            V.means[j, a], left = mean, left - mean * mean
+        diagonal = max(left, 1e-12 * squares) + V.l2[j]
         V.diagonal[j] = 1.0 if diagonal < 1e-290 else diagonal
 
 
 @helper
 def _set(V: Any, w: Array, u: Array, j: int, value: float) -> None:
-    change, w[j] = value - w[j], value
-    add_sparse_row(V.lines, j, change, u)
-    u[-1] += change * V.means[j]
+    change, w[j], rank = value - w[j], value, V.means.shape[1]
+    _move(V, j, change, u)
+    for a in range(index(rank)):
+        u[index(len(u) - rank) + a] += change * V.means[j, a]
 
 
-@kernel
+@borrowing_kernel
 def sweep_columns(
     V: Any, terms: Any, start: Array, g: Array, w: Array, u: Array, only_free: bool
 ) -> float:
-    """Move each coordinate of `w` once; return the gain. `u` is ``V δ``, then ``means·δ``."""
-    gain = 0.0
+    """Move each coordinate of `w` once; return the gain."""
+    gain, rank = 0.0, V.means.shape[1]
     for j in V.order:
         if only_free and not is_smooth_at(terms, j, w[j]):
             continue
-        slope = g[j] + sparse_dot(V.lines, j, u) - V.means[j] * u[-1] + V.l2[j] * (w[j] - start[j])
+        slope = g[j] + _slope(V, j, u) + V.l2[j] * (w[j] - start[j])
+        for a in range(index(rank)):
+            slope -= V.means[j, a] * u[index(len(u) - rank) + a]
         value = shrink(terms, j, w[j] - slope / V.diagonal[j], 1.0 / V.diagonal[j])
         if value != w[j]:
             gain += 0.5 * V.diagonal[j] * (value - w[j]) ** 2
@@ -78,7 +174,7 @@ def sweep_columns(
     return gain
 
 
-@kernel
+@borrowing_kernel
 def move_columns(V: Any, terms: Any, target: Array, w: Array, u: Array) -> None:
     """Move the free coordinates of `w` to `target`, each up to its first kink or bound."""
     for j in range(len(w)):

@@ -1,5 +1,7 @@
 """The quadratic model of a linear objective on sparse X, as a copy of the working set's columns."""
 
+from typing import Any
+
 import numpy as np
 
 from ..kernels import columns, separable
@@ -8,71 +10,107 @@ from ..kernels.rows import SparseRows
 from ..kernels.separable import Separable
 from ..kernels.threads import part_count, run_parts, run_slices
 from .design import Design
+from .metrics import unit_scale
 from .subproblems import Minimum, Subproblem
 
-# The modelled time of coordinate descent for each stored entry.
-SECONDS_PER_ENTRY = 1.2e-9
 # Sweeps between extrapolations. Only the first of them visits the coordinates that rest on a kink.
 _ROUND = 5
 _MAX_ROUNDS = 20
 # How far a step may move the scores of a column's rows: this much, and this share of its part.
 _REACH, _REACH_SHARE = 1.3, 0.1
+# Beside a unit diagonal, less is rounding.
+_LEAST_CURVATURE = 1e-12
+
+
+def seconds_per_entry(width: int) -> float:
+    """Return the modelled time of coordinate descent for each stored entry of a coordinate."""
+    return 1.2e-9 if width == 1 else 3e-9
+
+
+def _copy(design: Design, roots: Array, chosen: Array, dtype: type) -> SparseRows:
+    """Return the sorted columns `chosen`, as lines, with each row times its root."""
+    counts = design.column_counts.take(chosen, axis=1)
+    starts = np.append(0, np.cumsum(counts.sum(axis=0)))
+    cursors = np.ascontiguousarray(starts[:-1] + np.cumsum(counts, axis=0) - counts)
+    lines = SparseRows(np.empty(starts[-1], dtype), np.empty(starts[-1], np.uint32), starts, None)
+    places, n, n_parts = design.places(chosen), design.n_rows, len(counts)
+
+    def copy(k: int) -> None:
+        first, last = n * k // n_parts, n * (k + 1) // n_parts
+        columns.copy_columns(design.storage, roots, first, last, places, cursors[k], lines)
+
+    run_parts(copy, n_parts)
+    return lines
 
 
 class ColumnSubproblem(Subproblem):
-    """``Σ h_i x_i x_iᵀ`` for sorted `lines`, solved by coordinate descent with extrapolation.
+    """``Σ h_i x_i x_iᵀ`` for a sorted `subset`, solved by coordinate descent with extrapolation.
 
-    If the intercept is among them it is eliminated, which centres every column exactly.
+    The intercepts are eliminated, which centres every column exactly. If there are any, all are in
+    the subset.
     """
 
-    def __init__(self, design: Design, h: Array, lines: Array, l2: Array, saturates: bool) -> None:
+    width = 1
+
+    def __init__(self, design: Design, h: Array, subset: Array, l2: Array, saturates: bool) -> None:
         """See `Objective.saturates`."""
-        self._saturates = saturates
-        self._copy(design, h, lines, l2, np.float32)
-        if not np.isfinite(self.V.diagonal).all():
-            self._copy(design, h, lines, l2, np.float64)
-
-    def _copy(self, design: Design, h: Array, lines: Array, l2: Array, dtype: type) -> None:
-        chosen = lines[lines < design.n_features]
-        self.size, self.n_rows = len(chosen), design.n_rows
-        counts = design.column_counts.take(chosen, axis=1)
-        starts = np.append(0, np.cumsum(counts.sum(axis=0)))
-        cursors = np.ascontiguousarray(starts[:-1] + np.cumsum(counts, axis=0) - counts)
-        # Long columns come last: their slopes, which rule the duality gap, are the most disturbed.
-        order = np.argsort(np.diff(starts), kind="stable")
-        copied = SparseRows(
-            np.empty(starts[-1], dtype), np.empty(starts[-1], np.uint32), starts, None
-        )
-        means, diagonal, sizes = np.empty((3, self.size))
-        self.V = V = columns.SparseColumns(copied, means, l2[: self.size], diagonal, sizes, order)
-        places, n, n_parts = design.places(chosen), design.n_rows, len(counts)
-
-        def copy(k: int) -> None:
-            first, last = n * k // n_parts, n * (k + 1) // n_parts
-            columns.copy_columns(design.storage, h, first, last, places, cursors[k], V)
-
-        run_parts(copy, n_parts)
-        self._total = max(float(h.sum()), 1e-300) if len(lines) > self.size else np.inf
-        roots, scale = np.sqrt(h), self._total**-0.5
-        n_parts = part_count(design.n_threads, starts[-1] * SECONDS_PER_ENTRY)
-        run_slices(lambda a, b: columns.measure_columns(V, roots, scale, a, b), self.size, n_parts)
-        # How far the intercept falls when a coefficient rises by one.
+        self._saturates, self._h = saturates, h
+        features, classes = np.divmod(subset[subset < design.n_features * self.width], self.width)
+        self.size = size = len(features)
+        self._root = self._intercept_root() if len(subset) > size else np.empty((0, self.width))
+        for dtype in (np.float32, np.float64):
+            self.V = V = self._measured(design, features, classes, l2[:size], dtype)
+            if np.isfinite(V.diagonal).all():
+                break
+        # How far the intercepts fall when a coefficient rises by one.
         shift = np.zeros(design.n_features)
         shift[design.shifted] = design.shift
-        self._coupling = V.means / np.sqrt(self._total) - shift[chosen]
+        self._coupling = V.means.dot(self._root)
+        self._coupling[np.arange(size), classes] -= shift[features]
+
+    def _measured(
+        self, design: Design, features: Array, classes: Array, l2: Array, dtype: type
+    ) -> Any:
+        roots, is_new = np.sqrt(self._h), np.diff(features, prepend=-1) > 0
+        lines, places = _copy(design, roots, features[is_new], dtype), is_new.cumsum() - 1
+        lengths = np.diff(lines.indptr)[places]
+        self._seconds = float(lengths.sum()) * seconds_per_entry(self.width)
+        # Long columns come last: their slopes, which rule the duality gap, are the most disturbed.
+        order = np.argsort(lengths, kind="stable")
+        means, (diagonal, sizes) = np.empty((self.size, len(self._root))), np.empty((2, self.size))
+        V = self._completed((lines, roots, means, l2, diagonal, sizes, order), places, classes)
+        n_parts = part_count(design.n_threads, self._seconds)
+        run_slices(lambda a, b: columns.measure_columns(V, self._root, a, b), self.size, n_parts)
+        return V
+
+    def _completed(self, fields: Any, places: Array, classes: Array) -> Any:
+        return columns.SparseColumns(*fields)
+
+    def _intercept_root(self) -> Array:
+        """Return R for which ``RᵀR`` is the pseudo-inverse of the intercepts' Hessian."""
+        return np.full((1, 1), max(float(self._h.sum()), 1e-300) ** -0.5)
+
+    def _row_state(self) -> int:
+        """Return the length of the rows' part of `u`."""
+        return len(self._h)
+
+    def _curvature(self, u: Array) -> float:
+        """Return ``δᵀHδ`` from that part."""
+        return float(u.dot(u))
 
     def minimize(self, terms: Separable, start: Array, g: Array, accuracy: float) -> Minimum:
-        V, size = self.V, self.size
-        bias_slope = g[size:].sum()
-        origin, g = start[:size], g[:size] - self._coupling * bias_slope
+        V, size, end = self.V, self.size, self._row_state()
+        bias_slopes = g[size:] if len(g) > size else np.zeros(self.width)
+        origin, g = start[:size], g[:size] - self._coupling.dot(bias_slopes)
         if self._saturates and origin.any():
             terms = _trusted(terms, origin, V.sizes)
 
         def change(w: Array, u: Array) -> float:
-            smooth = (g + 0.5 * V.l2 * (w - origin)) @ (w - origin) + 0.5 * (u @ u) - u[-1] ** 2
+            curvature = self._curvature(u[:end]) - u[end:].dot(u[end:])
+            smooth = (g + 0.5 * V.l2 * (w - origin)) @ (w - origin) + 0.5 * curvature
             return float(smooth) + separable.l1_change(terms.l1, origin, w)
 
-        w, u = origin.copy(), np.zeros(self.n_rows + 1)
+        w, u = origin.copy(), np.zeros(end + len(self._root))
         visited, total = np.empty((_ROUND + 1, size)), 0.0
         for count in range(_ROUND * _MAX_ROUNDS):
             place = count % _ROUND
@@ -87,11 +125,41 @@ class ColumnSubproblem(Subproblem):
                 columns.move_columns(V, terms, _limit(visited, V.diagonal), *moved)
                 if change(*moved) < change(w, u):
                     w, u = moved
-        bias = start[size:] - bias_slope / self._total - self._coupling @ (w - origin)
-        decrease = 0.5 * bias_slope**2 / self._total - change(w, u)
-        seconds = (count + 1) * len(V.lines.values) * SECONDS_PER_ENTRY
+        pull = self._root.dot(bias_slopes)
+        falls = pull.dot(self._root) + (w - origin).dot(self._coupling)
+        decrease = 0.5 * float(pull.dot(pull)) - change(w, u)
+        w = np.append(w, start[size:] - falls[: len(start) - size])
         gave_up = count + 1 == _ROUND * _MAX_ROUNDS
-        return Minimum(np.append(w, bias), decrease, False, seconds, gave_up)
+        return Minimum(w, decrease, False, (count + 1) * self._seconds, gave_up)
+
+
+class ClassSubproblem(ColumnSubproblem):
+    """The same for ``Σ weights_i (diag(p_i) - p_i p_iᵀ) ⊗ x_i x_iᵀ``. `P` has a line a class."""
+
+    def __init__(self, design: Design, P: Array, weights: Array, subset: Array, l2: Array) -> None:
+        self._P, self.width = P, len(P)
+        super().__init__(design, weights, subset, l2, True)
+
+    def _completed(self, fields: Any, places: Array, classes: Array) -> Any:
+        return columns.ClassColumns._make((*fields, self._P, places, classes.astype(np.uint64)))
+
+    def _intercept_root(self) -> Array:
+        # A shift of all classes has no curvature, so the one that has the most stays where it is.
+        H = -(self._P * self._h).dot(self._P.T)
+        np.fill_diagonal(H, 0.0)
+        np.fill_diagonal(H, -H.sum(axis=1))
+        scale = unit_scale(H)
+        scale[H.diagonal().argmax()] = 0.0
+        values, vectors = np.linalg.eigh(H * scale * scale[:, None])
+        kept = values > _LEAST_CURVATURE
+        return np.ascontiguousarray((vectors[:, kept] / np.sqrt(values[kept])).T * scale)
+
+    def _row_state(self) -> int:
+        return (self.width + 1) * len(self._h)
+
+    def _curvature(self, u: Array) -> float:
+        table = u.reshape(self.width + 1, -1)
+        return float(np.vdot(self._P, (table[:-1] - table[-1]) ** 2))
 
 
 def _trusted(terms: Separable, w: Array, sizes: Array) -> Separable:

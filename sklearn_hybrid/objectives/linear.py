@@ -12,7 +12,7 @@ from ..kernels.gram import draw_rows
 from ..kernels.losses import DiagonalForm
 from ..kernels.threads import FEW_ENTRIES, part_count
 from .base import Batch, CurvatureModel
-from .column_subproblem import SECONDS_PER_ENTRY, ColumnSubproblem
+from .column_subproblem import ColumnSubproblem, seconds_per_entry
 from .correlation import is_uncorrelated
 from .design import Design
 from .grams import gram, gram_seconds
@@ -286,10 +286,11 @@ class LinearObjective(DesignObjective):
 
     def _columns_cost(self, subset: Array, batch: Batch, exact: bool) -> float:
         design = self.design
-        if exact or batch is not None or self.width > 1 or not design.is_sparse:
+        if exact or batch is not None or not design.is_sparse:
             return math.inf
-        entries = design.column_counts.take(subset[subset < design.n_features], axis=1).sum()
-        sweep = entries * SECONDS_PER_ENTRY * design.n_threads + OVERHEAD_SECONDS
+        columns = subset[subset < self.n_coefs] // self.width
+        entries = design.column_counts.take(columns, axis=1).sum()
+        sweep = entries * seconds_per_entry(self.width) * design.n_threads + OVERHEAD_SECONDS
         return 1.5 + _COLUMN_SWEEPS * sweep / self.pass_seconds
 
     def subproblem_cost(self, subset: Array, batch: Batch, exact: bool) -> float:
@@ -301,6 +302,9 @@ class LinearObjective(DesignObjective):
         cost = self._columns_cost(subset, batch, exact)
         if math.isinf(cost) or cost >= self.hessian_cost(subset, batch, exact):
             return super().subproblem(w, batch, subset, exact)
+        return self.column_subproblem(w, subset)
+
+    def column_subproblem(self, w: Array, subset: Array) -> Subproblem:
         h, l2 = self.row_curvature(w, None), self.penalty.l2[subset]
         return ColumnSubproblem(self.design, h, subset, l2, self.saturates)
 

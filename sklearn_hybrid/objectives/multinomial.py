@@ -18,11 +18,13 @@ from ..kernels.probabilities import class_probabilities
 from ..kernels.threads import part_count, run_slices
 from ..kernels.vectors import solve_centred
 from .base import Batch, CurvatureModel, Objective
+from .column_subproblem import ClassSubproblem
 from .design import listed
 from .linear import MAX_DENSE_SIZE, NOISE, OVERHEAD_SECONDS, factor_seconds
 from .linear_summaries import factor_hessian
 from .logistic import LogisticObjective
 from .metrics import CholeskyMetric, Metric
+from .subproblems import Subproblem
 
 # A class's block only preconditions, so it draws this share of the usual sample.
 _BLOCK_SAMPLE = 0.4
@@ -140,6 +142,10 @@ class MultinomialObjective(LogisticObjective):
             pair = places[[a, b]]
             add_class_pair(G, pair if lines is None else pair.take(lines, axis=1), 0, 1, H)
         return H, NOISE[not (exact or self.design.is_sparse)]
+
+    def column_subproblem(self, w: Array, subset: Array) -> Subproblem:
+        l2 = self.penalty.l2[subset]
+        return ClassSubproblem(self.design, *self.probabilities(w, None), subset, l2)
 
     def by_score(self, diagonal: Array, w: Array, batch: Batch) -> Metric:
         return CentredDiagonal(self._by_class(diagonal, w, batch).reshape(-1, self.width))
