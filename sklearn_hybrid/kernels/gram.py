@@ -31,11 +31,11 @@ def _rows_by_row(
     X: Any, picked: Array, roots: Array, columns: Array, scale: Array, out: Array, line: int
 ) -> None:
     m, center, d = len(columns), X.center, len(X.center)
-    lead = 1 + PREFETCH_ENTRIES // d
+    lead, last = 1 + PREFETCH_ENTRIES // d, len(X.values) - 1
     for k in range(len(picked)):
         # Past the end of the block, the rows are taken to follow one another.
         i, root = picked[k], roots[k]
-        ahead = (picked[k + lead] if k + lead < len(picked) else i + lead) * d
+        ahead = (picked[k + lead] if k + lead < len(picked) else min(i + lead, last)) * d
         if m == d:
             for j in range(0, d, LANES):
                 prefetch(X.values, ahead + j)

@@ -17,6 +17,7 @@ from .rows import (
     index,
     pick_entries,
     row_span,
+    tile_ahead,
 )
 from .sweeps import next_block
 
@@ -34,10 +35,11 @@ def _add_moments(X: Any, start: int, stop: int, h: Array, out: Array) -> None: .
 def _moments_by_row(X: Any, start: int, stop: int, h: Array, out: Array) -> None:
     d = len(X.center)
     for first in range(start, stop, _TILE_ROWS):
+        ahead = tile_ahead(X, first, _TILE_ROWS)
         for j in range(0, d, LANES):
             sums = squares = zeros(LANES)
             for i in range(first, min(first + _TILE_ROWS, stop)):
-                prefetch(X.values, (first + _TILE_ROWS) * d + j * _TILE_ROWS + (i - first) * LANES)
+                prefetch(X.values, ahead + j * _TILE_ROWS + (i - first) * LANES)
                 x = centred_part(zeros(LANES), X, i, j, d - j)
                 weighted = x * h[index(i)]
                 sums, squares = sums + weighted, squares + weighted * x

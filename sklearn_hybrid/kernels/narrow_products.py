@@ -9,7 +9,15 @@ from typing import Any
 from .compiler import REGISTER_BYTES, Array, helper
 from .lanes import LANES, zeros
 from .partial import add_part, load_part, prefetch
-from .products import add_products, add_totals, combination, four_factors, four_lines, four_parts
+from .products import (
+    add_products,
+    add_totals,
+    combination,
+    four_factors,
+    four_lines,
+    four_parts,
+    part_ahead,
+)
 from .rows import index
 
 _WIDE = max(REGISTER_BYTES // 8, LANES)
@@ -39,7 +47,7 @@ def multiply_narrow(
                 block[index(k * line) + j] = W[j, column]
         for i in range(start, stop, 4):
             rows, sums = four_lines(i, stop), (none, none, none, none)
-            ahead = (2 * stop + i - start) * d // 2
+            ahead = part_ahead(X, start, stop, i, 0)
             for j in range(0, whole, _WIDE):
                 prefetch(X.values, ahead + 2 * j)
                 prefetch(X.values, ahead + 2 * j + _WIDE)
@@ -72,7 +80,8 @@ def accumulate_narrow(
         for j in range(4 * line):
             block[j] = 0.0
         for i in range(n_rows // 4 + (n_rows % 4 > 0)):
-            rows, ahead = four_lines(start + 4 * i, stop), (3 * stop + 4 * i - start) * d // 2
+            rows = four_lines(start + 4 * i, stop)
+            ahead = part_ahead(X, start, stop, start + 4 * i, 1)
             place, count = 4 * i * width, n_rows - 4 * i
             factors = (
                 four_factors(R, place + columns[0], width, count),

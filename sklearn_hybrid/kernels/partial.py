@@ -154,7 +154,11 @@ def ask_for(builder: Any, address: Any) -> None:
 
 @intrinsic
 def prefetch(context: Any, array: Any, position: Any) -> Any:
-    """Ask for the cache line of a position, which may lie outside the array."""
+    """Ask for the cache line of a position.
+
+    It may lie outside the array, but should seldom: where no page is mapped, a request takes as
+    long as a hundred others.
+    """
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         data = context.make_array(array)(context, builder, args[0]).data

@@ -149,24 +149,31 @@ def combination(x: Any, r: Any) -> Any:
     return x[0] * r[0] + x[1] * r[1] + x[2] * r[2] + x[3] * r[3]
 
 
-# Each of the two products asks for half of the next block, so that memory is never idle.
+@helper
+def part_ahead(X: Any, start: int, stop: int, i: int, half: int) -> int:
+    """Return where the two lines' worth of entries begin that the rows from `i` on ask for.
+
+    Each of the two products asks for a half of the next block, so that memory is never idle.
+    """
+    d = len(X.center)
+    return min((2 * stop + half * (stop - start) + i - start) * d // 2, X.values.size - 2 * d)
+
+
 @multiply.register(DenseRows)
 def _multiply_rows(X: Any, start: int, stop: int, w: Array, out: Array, lazy: bool) -> None:
     zero, d = zeros(LANES), len(w)
     whole = d - d % LANES
     for i in range(start, stop, 4):
-        lines, sums, ahead = (
-            four_lines(i, stop),
-            (zero, zero, zero, zero),
-            (2 * stop + i - start) * d // 2,
-        )
+        lines, sums = four_lines(i, stop), (zero, zero, zero, zero)
+        ahead = part_ahead(X, start, stop, i, 0)
         for j in range(0, whole, LANES):
             prefetch(X.values, ahead + 2 * j)
             x = four_parts(zero, X, lines, j, LANES)
             sums = add_products(sums, x, load_part(zero, w, j, LANES))
-        prefetch(X.values, ahead + 2 * whole)
-        x = four_parts(zero, X, lines, whole, d - whole)
-        sums = add_products(sums, x, load_part(zero, w, whole, d - whole))
+        if whole < d:
+            prefetch(X.values, ahead + 2 * whole)
+            x = four_parts(zero, X, lines, whole, d - whole)
+            sums = add_products(sums, x, load_part(zero, w, whole, d - whole))
         add_totals(out, i - start, 1, stop - i, sums)
 
 
@@ -177,12 +184,13 @@ def _accumulate_rows(X: Any, start: int, stop: int, r: Array, out: Array) -> Non
     whole = d - d % LANES
     for i in range(start, stop, 4):
         lines, factors = four_lines(i, stop), four_factors(r, i - start, 1, stop - i)
-        ahead = (3 * stop + i - 2 * start) * d // 2
+        ahead = part_ahead(X, start, stop, i, 1)
         for j in range(0, whole, LANES):
             prefetch(X.values, ahead + 2 * j)
             add_part(combination(four_parts(zero, X, lines, j, LANES), factors), out, j, LANES)
-        prefetch(X.values, ahead + 2 * whole)
-        rest = rest + combination(four_parts(zero, X, lines, whole, d - whole), factors)
+        if whole < d:
+            prefetch(X.values, ahead + 2 * whole)
+            rest = rest + combination(four_parts(zero, X, lines, whole, d - whole), factors)
     add_part(rest, out, whole, d - whole)
 
 

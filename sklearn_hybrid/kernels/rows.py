@@ -108,6 +108,12 @@ def _prefetch_sparse(X: Any, i: int) -> None:
 
 
 @helper
+def tile_ahead(X: Any, first: int, n_rows: int) -> int:
+    """Return where the `n_rows` of `DenseRows` after those from `first` begin, or the last do."""
+    return max(min(first + n_rows, len(X.values) - n_rows), 0) * len(X.center)
+
+
+@helper
 def _minus(x: float, center: Array | None, j: int) -> float:
     # numba drops the branch that the type of an argument rules out.
     if center is None:

@@ -23,6 +23,7 @@ from .rows import (
     index,
     prefetch_row,
     row_span,
+    tile_ahead,
 )
 from .stream_rows import move_row, score_row
 
@@ -87,10 +88,11 @@ def _measure(X: Any, weights: Array, columns: Array, lines: Array) -> Any:
 def _measure_dense(X: Any, weights: Array, columns: Array, lines: Array) -> Any:
     d, zero = len(X.center), zeros(LANES)
     for first in range(0, len(weights), _TILE_ROWS):
+        ahead = tile_ahead(X, first, _TILE_ROWS)
         for j in range(0, d, LANES):
             sums, peaks = zero, load_part(zero, columns, PEAK * d + j, d - j)
             for i in range(first, min(first + _TILE_ROWS, len(weights))):
-                prefetch(X.values, (first + _TILE_ROWS) * d + j * _TILE_ROWS + (i - first) * LANES)
+                prefetch(X.values, ahead + j * _TILE_ROWS + (i - first) * LANES)
                 if weights[i] > 0.0:
                     x = centred_part(zero, X, i, j, d - j)
                     sums, peaks = sums + x * x * weights[i], maximum(peaks, x * x)

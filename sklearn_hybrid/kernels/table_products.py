@@ -72,7 +72,7 @@ def _copy_rows(X: Any, start: int, stop: int, scratch: Scratch) -> None:
 @copy_block.register(DenseColumns)
 def _copy_columns(X: Any, start: int, stop: int, scratch: Scratch) -> None:
     for j in range(len(X.center)):
-        for k in range(start, stop, 8):
+        for k in range(start, stop if j + 4 < len(X.center) else start, 8):
             prefetch(X.values, (j + 4) * X.values.shape[1] + k)
         first, center = index(j * scratch.line), X.center[j]
         for i in range(index(stop - start)):
