@@ -21,7 +21,7 @@ from .inputs import check_features, per_feature
 # Under this many features the row space saves less than it costs to set up.
 _WIDE = 128
 # With this many empty columns for each stored entry, dropping them pays for new indices.
-_EMPTY_PER_ENTRY = 0.1
+_EMPTY_PER_ENTRY = 0.02
 # What a fit holds for each coefficient and each score, and what a solver adds for each parameter.
 _BYTES_PER_VALUE, _SOLVER_BYTES = 32, 160
 

@@ -177,7 +177,7 @@ class LinearObjective(DesignObjective):
         sample = diagonal[::stride][diagonal[::stride] > 0.0]
         if stride * len(sample) <= target:
             return diagonal
-        level = np.median(sample)
+        level = np.partition(sample, len(sample) // 2)[len(sample) // 2]
         for _ in range(6):
             level *= stride * (sample / (sample + level)).sum() / target
         # Any unevenness leads out of the rows' span, which costs iterations, so a slight one goes.

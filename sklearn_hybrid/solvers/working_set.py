@@ -31,6 +31,8 @@ _ALL_AT_MOST = 2048
 _DEAR = 30.0
 # The same where that direction should do well, for a model that will be renewed.
 _DEAR_IF_EASY = 3.0
+# After a set that was too dear, the work grows by this factor before another is priced.
+_NEXT_LOOK = 1.25
 # The set is chosen again when the outside's squared slopes exceed this share of the inside's.
 _OUTSIDE = 0.2
 # A step that must be cut to under this share shows that its model is out of date.
@@ -49,7 +51,7 @@ class WorkingSet(Auditor):
         self.chosen: Array | None = None
         self._scaling: Array | None = None
         self._model: Subproblem | None = None
-        self._cost = self._wasted = 0.0
+        self._cost = self._wasted = self._next_look = 0.0
         self._sloped: Point | None = None
         self._known_slopes = (0.0, 0.0)
         self._fell_back = self._renew = self._dear = self._stuck = False
@@ -117,7 +119,9 @@ class WorkingSet(Auditor):
         return self._known_slopes
 
     def _is_due(self, point: Point) -> bool:
-        if self.chosen is None or self._fell_back or self._renew:
+        if self._fell_back:
+            return self._stuck or self.problem.work >= self._next_look
+        if self.chosen is None or self._renew:
             return True
         inside, outside = self._slopes(point)
         if outside > _OUTSIDE * inside or (self.newton and not self.pace.is_current(point)):
@@ -155,6 +159,7 @@ class WorkingSet(Auditor):
                 self._least_budget(point, cost), self.problem.work * (0.5 if self._fell_back else 1)
             )
             self._fell_back = math.isinf(cost) if self._stuck else cost > budget
+            self._next_look = min(_NEXT_LOOK * self.problem.work, 2.0 * cost)
             if not self._fell_back:
                 self._build(point, chosen, cost)
         return self.fallback.propose(point) if self._fell_back else self._solve(point)
