@@ -1,6 +1,6 @@
-"""Newton steps for a wide, dense X and one score a row: conjugate gradients on a rounded copy.
+"""Newton steps for many dense columns and one score a row: conjugate gradients on a rounded copy.
 
-There a Hessian costs as much as the 50 to 150 passes that L-BFGS needs from a diagonal.
+There a Hessian costs as much as the 30 to 150 passes that L-BFGS needs from a diagonal.
 """
 
 import numpy as np
@@ -58,7 +58,7 @@ class _Builder:
 def iterated_models(objective: LinearObjective, hessian_cost: float) -> list[CurvatureModel]:
     """Return the model, if it is likely to pay."""
     design = objective.design
-    if design.is_sparse or not objective.is_wide or hessian_cost < _DEAR_HESSIAN:
+    if design.is_sparse or hessian_cost < _DEAR_HESSIAN:
         return []
     price, l2 = product_seconds(design) / objective.pass_seconds, objective.penalty.l2
     if price > _CHEAP_PRODUCT or not objective.is_penalised:
