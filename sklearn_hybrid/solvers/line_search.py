@@ -20,6 +20,8 @@ _STEEP = 0.9
 _MISFIT = 0.03
 # No estimate lies more trial steps away: a straight line fits a parabola, but says nothing of it.
 _FARTHEST = 10.0
+# From an estimated point no shorter step is tried.
+_SHORTEST = 0.01
 # How far the rounding of a gradient may grow before it is computed afresh.
 _MOST_DRIFT = 100.0
 
@@ -55,8 +57,8 @@ def search(problem: Problem, step: Step) -> tuple[Point, float] | None:
             if after + kinks < step.steep * predicted:
                 return _lengthen(problem, step, new, step.steep, 2.0)
             return new, length
-        if origin.interpolated and before < 0.0 and after < -before:
-            # The slopes promise a decrease, so the estimate of the origin's value may be at fault.
+        if origin.interpolated and (length < _SHORTEST or (before < 0.0 and after < -before)):
+            # A short step, or the slopes, promise a decrease. So the origin may be at fault.
             break
         if before == 0.0 and kinks == 0.0:
             break

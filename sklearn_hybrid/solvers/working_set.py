@@ -51,7 +51,7 @@ class WorkingSet(Auditor):
         self.chosen: Array | None = None
         self._scaling: Array | None = None
         self._model: Subproblem | None = None
-        self._cost = self._wasted = self._next_look = 0.0
+        self._cost = self._solve_cost = self._wasted = self._next_look = 0.0
         self._sloped: Point | None = None
         self._known_slopes = (0.0, 0.0)
         self._fell_back = self._renew = self._dear = self._stuck = False
@@ -149,7 +149,8 @@ class WorkingSet(Auditor):
         return easy if cost > easy and objective.diagonal_suffices else _DEAR
 
     def propose(self, point: Point) -> Step:
-        if self._dear and point.batch is None and self._is_near(point) and self._is_optimal(point):
+        dear = self._dear or self._solve_cost > _CHEAP
+        if dear and point.batch is None and self._is_near(point) and self._is_optimal(point):
             return towards(self.problem, point, point.w, 0.0)
         if self.problem.objective.hessian_cost(np.arange(1), point.batch, False) == math.inf:
             self._fell_back = True
@@ -171,7 +172,7 @@ class WorkingSet(Auditor):
         early = outside or (self._dear and not self._is_near(point))
         accuracy = 0.0 if self.exact else _LOOSE if early else _TIGHT
         found = model.minimize(self._terms, point.w[chosen], point.gradient[chosen], accuracy)
-        cost = found.seconds * objective.n_threads / objective.pass_seconds
+        cost = self._solve_cost = found.seconds * objective.n_threads / objective.pass_seconds
         self.problem.work += cost
         # A model that is dearer to solve than to build is never kept when out of date.
         self._dear = cost > 0.3 * self._cost
