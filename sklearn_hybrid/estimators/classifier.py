@@ -15,6 +15,8 @@ from ..kernels.compiler import Array
 from ..kernels.probabilities import probabilities
 from ..kernels.threads import part_count, run_slices, thread_count
 from ..objectives.design import Design
+from ..objectives.grams import row_gram_seconds
+from ..objectives.linear import OVERHEAD_SECONDS
 from ..objectives.logistic import LogisticObjective, score_count
 from ..objectives.multinomial import MultinomialObjective
 from ..objectives.penalties import Penalty
@@ -29,6 +31,9 @@ from .stream_state import after_rows
 # Up to this many rows, and half the columns, their inner products cost less than they save: with
 # two classes, and with the dearer and more numerous passes of many.
 _ROW_SPACE_ROWS = (1000, 3000)
+# If C times a row's squared length is under the first number, a fit is short anyway, and the inner
+# products save it only about the second number of passes.
+_EASY_LENGTH, _EASY_PASSES = 200.0, 12.0
 # The intercept of a class without weight, whose true value is minus infinity.
 ABSENT = -1e6
 
@@ -61,7 +66,10 @@ class ClassificationData(NamedTuple):
 class LogisticProblem:
     """The objective of one data set, for the classes that have weight in it."""
 
-    def __init__(self, model: LinearClassifier, data: ClassificationData, smooth: bool) -> None:
+    def __init__(
+        self, model: LinearClassifier, data: ClassificationData, smooth: bool, C: float = math.inf
+    ) -> None:
+        """Give `C` if it is the only one to be fitted."""
         self.model, self.data, self.weights = model, data, data.weights
         self.present = data.totals > 0.0
         self.totals, self.labels = data.totals[self.present], data.labels
@@ -70,9 +78,16 @@ class LogisticProblem:
             self.labels = np.maximum(np.cumsum(self.present) - 1, 0)[data.labels]
         self.width = score_count(len(self.totals))
         self.coordinates = Coordinates(data.design, model._is_isotropic())
-        most_rows = min(_ROW_SPACE_ROWS[self.width > 1], data.design.n_features // 2)
-        if self.coordinates.is_wide and smooth and data.design.n_rows <= most_rows:
+        if self.coordinates.is_wide and smooth and self._row_space_pays(C):
             self.coordinates.take_row_space(data.weights)
+
+    def _row_space_pays(self, C: float) -> bool:
+        design = self.data.design
+        length = float(self.weights.mean() * design.spread().dot(design.spread()))
+        saved = _EASY_PASSES * (design.sweep_seconds(self.width) + OVERHEAD_SECONDS)
+        if C * length < _EASY_LENGTH and row_gram_seconds(design, False) > saved:
+            return False
+        return design.n_rows <= min(_ROW_SPACE_ROWS[self.width > 1], design.n_features // 2)
 
     def objective(self, C: float, l1_ratio: float) -> LogisticObjective:
         design = self.coordinates.design
@@ -192,7 +207,7 @@ class LinearClassifier(ClassifierMixin, SparseCoefMixin, LinearModel):
         self, data: ClassificationData, C: float, l1_ratio: float, earlier: Any
     ) -> tuple[Result, str | None]:
         """Set the coefficients. Return the solver's result, and what to warn of, if anything."""
-        problem = LogisticProblem(self, data, not l1_ratio / C)
+        problem = LogisticProblem(self, data, not l1_ratio / C, C)
         objective = problem.objective(C, l1_ratio)
         self._stream = after_rows(data.design.n_rows, problem.totals.sum())
         unit = C if math.isfinite(C) else 1.0
