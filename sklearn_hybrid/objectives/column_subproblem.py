@@ -22,9 +22,14 @@ _REACH, _REACH_SHARE = 1.3, 0.1
 _LEAST_CURVATURE = 1e-12
 
 
-def seconds_per_entry(width: int) -> float:
-    """Return the modelled time of coordinate descent for each stored entry of a coordinate."""
-    return 1.2e-9 if width == 1 else 3e-9
+def column_seconds(entries: float, size: int, width: int) -> tuple[float, float]:
+    """Return the modelled time of a sweep over `size` coordinates, and of their intercepts' part.
+
+    That part grows with the classes, and is found once.
+    """
+    if width == 1:
+        return 1.2e-9 * entries, 0.0
+    return 3e-9 * entries + 5e-10 * size * width, 5e-10 * width * (entries + 0.3 * size * width)
 
 
 def _copy(design: Design, roots: Array, chosen: Array, dtype: type) -> SparseRows:
@@ -74,7 +79,7 @@ class ColumnSubproblem(Subproblem):
         roots, is_new = np.sqrt(self._h), np.diff(features, prepend=-1) > 0
         lines, places = _copy(design, roots, features[is_new], dtype), is_new.cumsum() - 1
         lengths = np.diff(lines.indptr)[places]
-        self._seconds = float(lengths.sum()) * seconds_per_entry(self.width)
+        self._seconds = column_seconds(float(lengths.sum()), self.size, self.width)[0]
         # Long columns come last: their slopes, which rule the duality gap, are the most disturbed.
         order = np.argsort(lengths, kind="stable")
         means, (diagonal, sizes) = np.empty((self.size, len(self._root))), np.empty((2, self.size))

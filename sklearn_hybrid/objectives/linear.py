@@ -12,7 +12,7 @@ from ..kernels.gram import draw_rows
 from ..kernels.losses import DiagonalForm
 from ..kernels.threads import FEW_ENTRIES, part_count
 from .base import Batch, CurvatureModel
-from .column_subproblem import ColumnSubproblem, seconds_per_entry
+from .column_subproblem import ColumnSubproblem, column_seconds
 from .correlation import is_uncorrelated
 from .design import Design
 from .grams import gram, gram_seconds
@@ -35,6 +35,8 @@ _SECONDS_PER_PAIR_ENTRY = 1e-9
 _RUN_SECONDS = 4e-6
 # About how many sweeps coordinate descent takes on a working set.
 _COLUMN_SWEEPS = 10
+# It holds two numbers for each coordinate and class, so this keeps it within L-BFGS's memory.
+_MOST_PER_COLUMN = 5
 # The share of the rows that the columns scaled by their own curvature may add up to; see `damped`.
 _SCALED_SHARE = 0.15
 # The Python around one iteration, or around one Gram matrix.
@@ -288,10 +290,13 @@ class LinearObjective(DesignObjective):
         design = self.design
         if exact or batch is not None or not design.is_sparse:
             return math.inf
+        if len(subset) > _MOST_PER_COLUMN * design.n_lines:
+            return math.inf
         columns = subset[subset < self.n_coefs] // self.width
         entries = design.column_counts.take(columns, axis=1).sum()
-        sweep = entries * seconds_per_entry(self.width) * design.n_threads + OVERHEAD_SECONDS
-        return 1.5 + _COLUMN_SWEEPS * sweep / self.pass_seconds
+        sweep, once = column_seconds(entries, len(columns), self.width)
+        sweeps = _COLUMN_SWEEPS * (sweep * design.n_threads + OVERHEAD_SECONDS)
+        return 1.5 + (once + sweeps) / self.pass_seconds
 
     def subproblem_cost(self, subset: Array, batch: Batch, exact: bool) -> float:
         return min(
