@@ -10,6 +10,7 @@ from sklearn import linear_model
 from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_hybrid import HybridLinearRegression, HybridLogisticRegression, L1MAPRegressor
+from sklearn_hybrid.estimators.linear_model import Coordinates
 from sklearn_hybrid.solvers import GD, LBFGS, SGD, Hybrid
 from tests.estimators.problems import SOLVERS, each_model, each_solver, each_storage, patchy, scores
 from tests.estimators.reference import Reference, gap
@@ -209,3 +210,11 @@ def test_empty_columns_change_nothing(solver, l1_ratio, n_classes):
     errors = (scores(model, spread) - scores(plain, X)).reshape(len(X), -1)
     # A shift of all classes alike changes no probability, and here it is a million times an error.
     assert_allclose(errors - errors.mean(axis=1, keepdims=True) * (n_classes > 2), 0.0, atol=0.05)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_an_easy_wide_fit_goes_without_the_basis_of_its_rows(n_classes, monkeypatch):
+    monkeypatch.delattr(Coordinates, "take_row_space")
+    rng = np.random.default_rng(0)
+    X, y = rng.standard_normal((600, 1500), np.float32), rng.integers(n_classes, size=600)
+    assert gap(HybridLogisticRegression(C=0.01).fit(X, y), X, y) <= 1e-6

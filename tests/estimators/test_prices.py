@@ -11,7 +11,7 @@ from sklearn.linear_model import Ridge
 
 from sklearn_hybrid import HybridLinearRegression, HybridLogisticRegression
 from sklearn_hybrid.kernels import threads
-from sklearn_hybrid.objectives import linear
+from sklearn_hybrid.objectives import iterated_hessian, linear
 from sklearn_hybrid.objectives.design import Design
 from sklearn_hybrid.objectives.least_squares import LeastSquares
 from sklearn_hybrid.solvers import curvature
@@ -42,6 +42,10 @@ def test_any_prices_lead_to_the_optimum(seed, monkeypatch):
     monkeypatch.setattr(threads, "_SECONDS_PER_PART", threads._SECONDS_PER_PART / part)
     if seed % 3 == 0:
         monkeypatch.setattr(linear.LinearObjective, "diagonal_suffices", True)
+    if seed % 2 == 0:
+        monkeypatch.setattr(linear, "_COLUMN_SWEEPS", 0)
+        monkeypatch.setattr(iterated_hessian, "product_seconds", lambda design: 1e-6)
+        monkeypatch.setattr(iterated_hessian, "_DEAR_HESSIAN", 1.0)
     assert_optimal(*generate(seed, every_storage=CASES > 1000))
 
 

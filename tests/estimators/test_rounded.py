@@ -126,13 +126,14 @@ def test_a_bad_entry_is_named(shape, value, cause):
 @pytest.mark.parametrize("intercept", [True, False])
 @pytest.mark.parametrize("C", [0.1, 1e3])
 @pytest.mark.parametrize("spread", [1.0, 1e3])
-def test_logistic_regression_reaches_its_optimum(spread, C, intercept, monkeypatch):
+@pytest.mark.parametrize("n", [200, 601])
+def test_logistic_regression_reaches_its_optimum(n, spread, C, intercept, monkeypatch):
     products = []
     gram = rounded.RoundedCopy.gram
     monkeypatch.setattr(rounded.RoundedCopy, "gram", lambda *a: products.append(1) or gram(*a))
     rng = np.random.default_rng(4)
-    X, y = raw(rng, 200, 120, spread), rng.integers(2, size=200)
-    weights = rng.integers(0, 4, 200)
+    X, y = raw(rng, n, 120, spread), rng.integers(2, size=n)
+    weights = rng.integers(0, 4, n)
     model = HybridLogisticRegression(C=C, fit_intercept=intercept).fit(X, y, weights)
     assert products and gap(model, X, y, weights) <= 1e-6
 
