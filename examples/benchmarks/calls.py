@@ -155,6 +155,8 @@ def start_up(fit: bool, cold: bool = False) -> Race:
     command, runs = [sys.executable, "-c", _START.format(fit=fit)], []
     with tempfile.TemporaryDirectory() as folder:
         environment = os.environ | ({"NUMBA_CACHE_DIR": folder} if cold else {})
+        # An installed package has its bytecode, as the two others do.
+        environment.pop("PYTHONDONTWRITEBYTECODE", None)
         for _ in range(1 if cold else 3):
             whole, bare = subprocess.check_output(command, env=environment).split()
             runs.append(Race(float(whole), "scikit-learn and numba alone", float(bare)))

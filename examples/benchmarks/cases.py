@@ -67,6 +67,11 @@ GENERATED: dict[str, Callable[[], Task]] = {
     "logistic, medium": lambda: logistic(gaussian(10_000, 100)),
     "logistic, very tall": lambda: logistic(gaussian(5_000_000, 5)),
     "logistic, wide": lambda: logistic(gaussian(300, 10_000)),
+    "logistic, small and wide": lambda: logistic(gaussian(100, 300, 0.0)),
+    "logistic, wide, float32, C=0.01": lambda: logistic(
+        gaussian(1000, 8000, 0.0).astype(np.float32), 0.01
+    ),
+    "logistic, many columns": lambda: logistic(gaussian(10_000, 1000)),
     "logistic, square": lambda: logistic(gaussian(3000, 2000), 0.1),
     "logistic, Fortran order": lambda: logistic(np.asfortranarray(gaussian(100_000, 50))),
     "logistic, float32": lambda: logistic(gaussian(100_000, 200).astype(np.float32)),
@@ -82,11 +87,15 @@ GENERATED: dict[str, Callable[[], Task]] = {
     "L1 logistic, medium": lambda: logistic(gaussian(10_000, 200), 0.1, model="l1-logistic"),
     "L1 logistic, text": lambda: logistic(documents(30_000, 100_000), 2.0, model="l1-logistic"),
     "L1 logistic, 5 classes": lambda: logistic(gaussian(5000, 100), 0.1, 5, "l1-logistic"),
+    "L1 logistic, text, 5 classes": lambda: logistic(
+        documents(3000, 10_000), 3.0, 5, "l1-logistic"
+    ),
     "L1 logistic, scattered": lambda: logistic(
         scattered(5000, 20_000, 0.002), 0.5, 2, "l1-logistic"
     ),
     "least squares, tiny": lambda: ridge(gaussian(100, 5), 0.0),
     "least squares, tall": lambda: ridge(gaussian(1_000_000, 20), 0.0),
+    "least squares, scattered": lambda: ridge(scattered(20_000, 1000, 0.01), 0.0),
     "ridge, medium": lambda: ridge(gaussian(10_000, 100)),
     "ridge, correlated": lambda: ridge(gaussian(10_000, 1000, 0.99)),
     "ridge, wide": lambda: ridge(gaussian(500, 10_000)),
@@ -101,6 +110,7 @@ GENERATED: dict[str, Callable[[], Task]] = {
     "lasso, tall, max/1000": lambda: lasso(gaussian(100_000, 100), 1000),
     "lasso, wide, correlated, max/100": lambda: lasso(gaussian(500, 5000, 0.8), 100, 0.01),
     "lasso, wide, max/10": lambda: lasso(np.asfortranarray(gaussian(1000, 10_000)), 10, 0.005),
+    "lasso, square, max/20": lambda: lasso(gaussian(2000, 2000, 0.0), 20),
     "lasso, text CSC, max/100": lambda: lasso(documents(20_000, 200_000).tocsc(), 100),
     "lasso, one-hot, max/1000": lambda: lasso(one_hot(300_000), 1000),
 }
