@@ -158,9 +158,11 @@ class SolverEstimator(Watchable, BaseEstimator):
         settings = self._settings(unit, attributes)
         return self._in_units(resolve_solver(self.solver).minimize(objective, w, settings), unit)
 
-    def _shortcut(self, objective: Objective, unit: float, attributes: Attributes) -> Result | None:
-        """Return what `_minimize` would from zero, if the solver needs no loop for it."""
-        w, settings = np.zeros(objective.n_params), self._settings(unit, attributes)
+    def _shortcut(
+        self, objective: Objective, w: Array, unit: float, attributes: Attributes
+    ) -> Result | None:
+        """Return what `_minimize` would, if the solver needs no loop for it."""
+        settings = self._settings(unit, attributes)
         result = resolve_solver(self.solver).shortcut(objective, w, settings)
         return result and self._in_units(result, unit)
 

@@ -14,9 +14,8 @@ from sklearn.utils.class_weight import compute_class_weight
 from ..kernels.compiler import Array
 from ..kernels.probabilities import probabilities
 from ..kernels.threads import part_count, run_slices, thread_count
-from ..objectives.design import Design
+from ..objectives.design import OVERHEAD_SECONDS, Design
 from ..objectives.grams import row_gram_seconds
-from ..objectives.linear import OVERHEAD_SECONDS
 from ..objectives.logistic import LogisticObjective, score_count
 from ..objectives.multinomial import MultinomialObjective
 from ..objectives.penalties import Penalty
@@ -66,10 +65,7 @@ class ClassificationData(NamedTuple):
 class LogisticProblem:
     """The objective of one data set, for the classes that have weight in it."""
 
-    def __init__(
-        self, model: LinearClassifier, data: ClassificationData, smooth: bool, C: float = math.inf
-    ) -> None:
-        """Give `C` if it is the only one to be fitted."""
+    def __init__(self, model: LinearClassifier, data: ClassificationData) -> None:
         self.model, self.data, self.weights = model, data, data.weights
         self.present = data.totals > 0.0
         self.totals, self.labels = data.totals[self.present], data.labels
@@ -78,10 +74,11 @@ class LogisticProblem:
             self.labels = np.maximum(np.cumsum(self.present) - 1, 0)[data.labels]
         self.width = score_count(len(self.totals))
         self.coordinates = Coordinates(data.design, model._is_isotropic())
-        if self.coordinates.is_wide and smooth and self._row_space_pays(C):
-            self.coordinates.take_row_space(data.weights)
 
-    def _row_space_pays(self, C: float) -> bool:
+    def row_space_pays(self, C: float = math.inf) -> bool:
+        """For a smooth penalty. Give `C` if it is the only one to be fitted."""
+        if not self.coordinates.is_wide:
+            return False
         design = self.data.design
         length = float(self.weights.mean() * design.spread().dot(design.spread()))
         saved = _EASY_PASSES * (design.sweep_seconds(self.width) + OVERHEAD_SECONDS)
@@ -207,7 +204,7 @@ class LinearClassifier(ClassifierMixin, SparseCoefMixin, LinearModel):
         self, data: ClassificationData, C: float, l1_ratio: float, earlier: Any
     ) -> tuple[Result, str | None]:
         """Set the coefficients. Return the solver's result, and what to warn of, if anything."""
-        problem = LogisticProblem(self, data, not l1_ratio / C, C)
+        problem = LogisticProblem(self, data)
         objective = problem.objective(C, l1_ratio)
         self._stream = after_rows(data.design.n_rows, problem.totals.sum())
         unit = C if math.isfinite(C) else 1.0
@@ -216,7 +213,15 @@ class LinearClassifier(ClassifierMixin, SparseCoefMixin, LinearModel):
             coef, intercept = problem.coefficients(objective.centred(w))
             return {"coef_": coef, "intercept_": intercept}
 
-        result = self._minimize(objective, problem.start(objective, earlier), unit, attributes)
+        result = None
+        if not l1_ratio / C and problem.row_space_pays(C):
+            if objective.is_penalised and not objective.tiny and earlier is None:
+                result = self._shortcut(objective, objective.start(), unit, attributes)
+            if result is None:
+                problem.coordinates.take_row_space(data.weights)
+                objective = problem.objective(C, l1_ratio)
+        if result is None:
+            result = self._minimize(objective, problem.start(objective, earlier), unit, attributes)
         self.__dict__.update(attributes(result.w))
         cut_short = result.status == "stopped" or result.n_iter == self.max_iter
         if not (result.certified or cut_short):

@@ -204,7 +204,9 @@ class HybridLogisticRegressionCV(LinearClassifier, PathModel):
     ) -> None:
         """Fill `out` with the coefficients and the intercepts for each C, and `n_iter`."""
         data = data.reweighted(fold.counts)
-        problem = LogisticProblem(self, data, not ratio)
+        problem = LogisticProblem(self, data)
+        if not ratio and problem.row_space_pays():
+            problem.coordinates.take_row_space(data.weights)
         if len(problem.totals) == 1:
             only = np.zeros((1, data.design.n_features)), np.zeros(1)
             out[:] = np.column_stack(problem.with_absent(*only))

@@ -111,7 +111,8 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, LinearModel):
             seen = partial(so_far, group, own.center, own.scale)
             if coordinates.is_wide and smooth:
                 objective = posed(group, own)
-                if len(groups) == 1 and (result := self._shortcut(objective, unit, seen)):
+                w = np.zeros(objective.n_params)
+                if len(groups) == 1 and (result := self._shortcut(objective, w, unit, seen)):
                     return objective, result
                 coordinates.take_row_space(weights)
             objective = posed(group, own)

@@ -23,10 +23,10 @@ type Array = NDArray[Any]
 type Kernel = Callable[..., Any]
 
 # Enough freedom to vectorise sums. Full fastmath would also remove tests for NaN and infinity.
-_FAST = {"reassoc", "contract"}
+FAST_MATH = ("reassoc", "contract")
 _OPTIONS = {"nogil": True, "_nrt": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 # Counting references to their arguments would cost small functions more than their work.
-_INLINED = {**_OPTIONS, "fastmath": _FAST, "forceinline": True, "_nrt": False}
+_INLINED = {**_OPTIONS, "fastmath": set(FAST_MATH), "forceinline": True, "_nrt": False}
 
 _FEATURES = llvmlite.binding.get_host_cpu_features()
 REGISTER_BYTES = 64 if _FEATURES.get("avx512f") else 32 if _FEATURES.get("avx") else 16
@@ -80,7 +80,7 @@ def _compile(function: Kernel, **options: Any) -> Kernel:
 
 def kernel(function: Kernel) -> Kernel:
     """Compile a function that Python calls."""
-    return _compile(function, fastmath=_FAST)
+    return _compile(function, fastmath=set(FAST_MATH))
 
 
 def borrowing_kernel(function: Kernel) -> Kernel:
@@ -88,7 +88,7 @@ def borrowing_kernel(function: Kernel) -> Kernel:
 
     numba cannot remove its atomic counting from branching loops that pass arrays to helpers.
     """
-    return _compile(function, fastmath=_FAST, _nrt=False)
+    return _compile(function, fastmath=set(FAST_MATH), _nrt=False)
 
 
 def interpreter_kernel(function: Kernel) -> Kernel:

@@ -16,7 +16,7 @@ type Iterates = Iterator[tuple[Array, float]]
 _WINDOW = 12
 
 
-def _short_iterates(product: Map, solve: Map, b: Array) -> Iterates:
+def short_iterates(product: Map, solve: Map, b: Array) -> Iterates:
     """The usual recurrence, from zero."""
     x, search = np.zeros(len(b)), solve(b)
     size = float(b.dot(search))
@@ -87,7 +87,7 @@ def newton_step(
     if rounded:
         iterates = KeptDirections(product, solve, len(b), most).iterates(b)
     else:
-        iterates = _short_iterates(product, solve, b)
+        iterates = short_iterates(product, solve, b)
     target = 0.0
     for count, (x, size) in enumerate(iterates):
         if not count:

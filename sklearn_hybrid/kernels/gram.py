@@ -103,36 +103,40 @@ def dense_gram(
 
 
 @generic
-def gather_columns(X: Any, roots: Array, start: int, count: int, out: Array, line: int) -> None:
-    """Copy `count` centred columns from `start`, times the rows' `roots`, into lines of `out`."""
+def gather_columns(X: Any, roots: Array, columns: Array, count: int, out: Array, line: int) -> None:
+    """Copy the first `count` centred `columns`, times the rows' `roots`, into lines of `out`."""
 
 
 @gather_columns.register(DenseRows)
-def _columns_by_row(X: Any, roots: Array, start: int, count: int, out: Array, line: int) -> None:
+def _columns_by_row(
+    X: Any, roots: Array, columns: Array, count: int, out: Array, line: int
+) -> None:
     n, d = len(roots), index(len(X.center))
     for top in range(0, n, _TRANSPOSED_ROWS):
         for k in range(count):
+            j, ahead = index(columns[k]), index(columns[min(k + 32, len(columns) - 1)])
             for i in range(index(top), index(min(top + _TRANSPOSED_ROWS, n))):
-                prefetch(X.values, i * d + index(start + k + 32))
-                out[index(k * line) + i] = centred_entry(X, i, index(start + k))[1] * roots[i]
+                prefetch(X.values, i * d + ahead)
+                out[index(k * line) + i] = centred_entry(X, i, j)[1] * roots[i]
 
 
 @gather_columns.register(DenseColumns)
-def _columns_by_column(X: Any, roots: Array, start: int, count: int, out: Array, line: int) -> None:
+def _columns_by_column(
+    X: Any, roots: Array, columns: Array, count: int, out: Array, line: int
+) -> None:
     for k in range(count):
+        j = index(columns[k])
         for i in range(index(len(roots))):
-            out[index(k * line) + i] = centred_entry(X, i, index(start + k))[1] * roots[i]
+            out[index(k * line) + i] = centred_entry(X, i, j)[1] * roots[i]
 
 
 @borrowing_kernel
-def row_gram(
-    X: Any, roots: Array, first: int, last: int, block: Array, line: int, out: Array
-) -> None:
-    """Inner products of the dense rows times `roots`, over the columns `first` to `last`."""
+def row_gram(X: Any, roots: Array, columns: Array, block: Array, line: int, out: Array) -> None:
+    """Inner products of the dense rows times `roots`, over the `columns`."""
     n, size = len(roots), (len(block) - SLACK) // line
-    for start in range(first, last, size):
-        count = min(size, last - start)
-        gather_columns(X, roots, start, count, block, line)
+    for start in range(0, len(columns), size):
+        count = min(size, len(columns) - start)
+        gather_columns(X, roots, columns[start:], count, block, line)
         add_product(block, block, out, (1, line, line, n), (n, count, n), True)
 
 

@@ -23,13 +23,11 @@ from numba.extending import (
     type_callable,
 )
 
-from .compiler import Array
-from .partial import spread
+from .compiler import FAST_MATH, Array
+from .partial import INT32, spread
 
 LANES = 4
 _CACHE_LINE = 64
-_FLAGS = ("reassoc", "contract")
-_INDEX = ir.IntType(32)
 
 
 @register_jitable
@@ -78,7 +76,7 @@ def _addresses(context: Any, builder: Any, signature: Any, args: Any) -> list[An
         cgutils.get_item_pointer(context, builder, kind, table, [i, last], boundscheck=True)
     pointer = cgutils.get_item_pointer(context, builder, kind, table, [i, j])
     first = builder.bitcast(pointer, lanes.register.as_pointer())
-    return [builder.gep(first, [_INDEX(k)]) for k in range(lanes.n_registers)]
+    return [builder.gep(first, [INT32(k)]) for k in range(lanes.n_registers)]
 
 
 def _is_table(kind: Any) -> bool:
@@ -121,7 +119,7 @@ def _larger(builder: Any, a: Any, b: Any) -> Any:
 
 
 def _sum(builder: Any, a: Any, b: Any) -> Any:
-    return builder.fadd(a, b, flags=_FLAGS)
+    return builder.fadd(a, b, flags=FAST_MATH)
 
 
 def _define(symbol: Any, combine: Any) -> None:
@@ -143,7 +141,7 @@ def _reduction(combine: Any) -> Any:
     def apply(context: Any, vector: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             registers = _registers(context, builder, args[0], vector, vector)
-            places = [_INDEX(k) for k in range(vector.register.count)]
+            places = [INT32(k) for k in range(vector.register.count)]
             items = [builder.extract_element(r, k) for r in registers for k in places]
             while len(items) > 1:
                 items = [*items[2:], combine(builder, items[0], items[1])]
@@ -159,8 +157,8 @@ def maximum(a: Any, b: Any) -> Any:
 
 
 _define(operator.add, _sum)
-_define(operator.sub, lambda builder, a, b: builder.fsub(a, b, flags=_FLAGS))
-_define(operator.mul, lambda builder, a, b: builder.fmul(a, b, flags=_FLAGS))
+_define(operator.sub, lambda builder, a, b: builder.fsub(a, b, flags=FAST_MATH))
+_define(operator.mul, lambda builder, a, b: builder.fmul(a, b, flags=FAST_MATH))
 _define(maximum, _larger)
 total = _reduction(_sum)
 largest = _reduction(_larger)

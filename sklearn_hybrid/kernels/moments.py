@@ -16,8 +16,8 @@ from .rows import (
     centred_part,
     index,
     pick_entries,
+    prefetch_tile,
     row_span,
-    tile_ahead,
 )
 from .sweeps import next_block
 
@@ -35,11 +35,10 @@ def _add_moments(X: Any, start: int, stop: int, h: Array, out: Array) -> None: .
 def _moments_by_row(X: Any, start: int, stop: int, h: Array, out: Array) -> None:
     d = len(X.center)
     for first in range(start, stop, _TILE_ROWS):
-        ahead = tile_ahead(X, first, _TILE_ROWS)
         for j in range(0, d, LANES):
             sums = squares = zeros(LANES)
             for i in range(first, min(first + _TILE_ROWS, stop)):
-                prefetch(X.values, ahead + j * _TILE_ROWS + (i - first) * LANES)
+                prefetch_tile(X, first, _TILE_ROWS, i, j)
                 x = centred_part(zeros(LANES), X, i, j, d - j)
                 weighted = x * h[index(i)]
                 sums, squares = sums + weighted, squares + weighted * x

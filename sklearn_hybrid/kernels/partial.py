@@ -18,13 +18,13 @@ from .compiler import REGISTER_BYTES, Array, helper
 PREFETCH_ENTRIES = 512
 # Without AVX-512, a masked access can take longer than the branches that avoid it.
 _CHEAP_MASKS = REGISTER_BYTES == 64
-_INT32 = ir.IntType(32)
+INT32 = ir.IntType(32)
 
 
 def spread(builder: Any, value: Any, lanes: int) -> Any:
     """Emit a vector with `value` in every lane."""
-    first = builder.insert_element(ir.VectorType(value.type, lanes)(None), value, _INT32(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(_INT32, lanes)(None))
+    first = builder.insert_element(ir.VectorType(value.type, lanes)(None), value, INT32(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(INT32, lanes)(None))
 
 
 def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
@@ -40,8 +40,8 @@ def _masked(builder: Any, action: str, vector: Any, address: Any, count: Any) ->
     name = f"llvm.masked.{action}.v{kind.count}{kind.element.intrinsic_name}.p0"
     pointer = builder.bitcast(address, kind.as_pointer())
     if action == "load":
-        return _call(builder, name, kind, pointer, _INT32(4), mask, vector)
-    return _call(builder, name, ir.VoidType(), vector, pointer, _INT32(4), mask)
+        return _call(builder, name, kind, pointer, INT32(4), mask, vector)
+    return _call(builder, name, ir.VoidType(), vector, pointer, INT32(4), mask)
 
 
 def _if_whole(builder: Any, count: Any, kind: Any) -> Any:
@@ -149,7 +149,7 @@ def add_part(vector: Any, array: Array, first: int, count: int) -> None:
 def ask_for(builder: Any, address: Any) -> None:
     """Emit a request for the cache line of `address`."""
     address = builder.bitcast(address, cgutils.voidptr_t)
-    _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, *map(_INT32, (0, 2, 1)))
+    _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, *map(INT32, (0, 2, 1)))
 
 
 @intrinsic

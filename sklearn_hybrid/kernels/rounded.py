@@ -23,6 +23,11 @@ class RoundedLines(NamedTuple):
 
 
 @helper
+def _short(x: float) -> Any:
+    return np.int16(np.int32(np.rint(x)))
+
+
+@helper
 def _round_block(block: Array, first: int, count: int, out: RoundedLines) -> None:
     line = index(out.values.shape[1])
     bits = block.view(np.int32)
@@ -34,7 +39,7 @@ def _round_block(block: Array, first: int, count: int, out: RoundedLines) -> Non
         factor = _LARGEST / max(np.int32(top).view(np.float32), np.float32(1e-30))
         out.units[index(first) + k] = 1.0 / factor
         for j in range(line):
-            out.values[index(first) + k, j] = np.int32(np.rint(block[k * line + j] * factor))
+            out.values[index(first) + k, j] = _short(block[k * line + j] * factor)
 
 
 @kernel
@@ -59,12 +64,12 @@ def round_rows(
 
 @borrowing_kernel
 def round_columns(
-    X: Any, scale: Array, first: int, last: int, block: Array, out: RoundedLines
+    columns: Array, X: Any, scale: Array, first: int, last: int, block: Array, out: RoundedLines
 ) -> None:
-    """The same for the columns, with a `scale` for each row."""
+    """The same for the `columns`, with a `scale` for each row."""
     for start in range(first, last, BLOCK_LINES):
         count = min(BLOCK_LINES, last - start)
-        gather_columns(X, scale, start, count, block, out.values.shape[1])
+        gather_columns(X, scale, columns[start:], count, block, out.values.shape[1])
         _round_block(block, start, count, out)
 
 
@@ -76,13 +81,8 @@ def round_vector(v: Array, out: Array) -> float:
         top, zero = max(top, abs(v[j])), zero + 0.0 * v[j]
     unit = max(top, 1e-300) / float(_LARGEST)
     for j in range(len(v)):
-        out[j] = np.int32(np.rint(v[j] * (1.0 / unit)))
+        out[j] = _short(v[j] * (1.0 / unit))
     return unit + zero
-
-
-@helper
-def _short(x: float) -> Any:
-    return np.int16(np.int32(np.rint(x)))
 
 
 @borrowing_kernel

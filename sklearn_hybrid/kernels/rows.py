@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .compiler import Array, generic, helper
+from .lanes import LANES
 from .partial import load_part, prefetch
 
 # Unsigned indices spare the test for negative ones, which would stop vectorisation.
@@ -108,9 +109,10 @@ def _prefetch_sparse(X: Any, i: int) -> None:
 
 
 @helper
-def tile_ahead(X: Any, first: int, n_rows: int) -> int:
-    """Return where the `n_rows` of `DenseRows` after those from `first` begin, or the last do."""
-    return max(min(first + n_rows, len(X.values) - n_rows), 0) * len(X.center)
+def prefetch_tile(X: Any, first: int, n_rows: int, i: int, j: int) -> None:
+    """Ask for the next `n_rows` of `DenseRows` in order, while these are read down the columns."""
+    ahead = max(min(first + n_rows, len(X.values) - n_rows), 0) * len(X.center)
+    prefetch(X.values, ahead + j * n_rows + (i - first) * LANES)
 
 
 @helper

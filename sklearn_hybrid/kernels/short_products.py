@@ -13,19 +13,17 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from .compiler import Array, helper
-from .partial import ask_for, spread
+from .compiler import FAST_MATH, Array, helper
+from .partial import INT32, ask_for, spread
 
-_INT32 = ir.IntType(32)
 _SHORTS = ir.VectorType(ir.IntType(16), 16)
 _FLOATS = ir.VectorType(ir.FloatType(), 8)
-_FLAGS = ("reassoc", "contract")
 # Two vectors are interleaved fastest within each half, so that sums come out in this order.
 _QUARTERS = ((0, 1, 2, 3, 8, 9, 10, 11), (4, 5, 6, 7, 12, 13, 14, 15))
 
 
 def _pick(builder: Any, a: Any, b: Any, places: Any) -> Any:
-    return builder.shuffle_vector(a, b, ir.VectorType(_INT32, len(places))(list(places)))
+    return builder.shuffle_vector(a, b, ir.VectorType(INT32, len(places))(list(places)))
 
 
 def _interleave(builder: Any, pair: Any, places: Any) -> Any:
@@ -34,7 +32,7 @@ def _interleave(builder: Any, pair: Any, places: Any) -> Any:
 
 def _pair_sums(builder: Any, a: Any, b: Any) -> Any:
     """Emit ``a[::2] * b[::2] + a[1::2] * b[1::2]`` in 32 bits."""
-    products = builder.mul(*(builder.sext(v, ir.VectorType(_INT32, 16)) for v in (a, b)))
+    products = builder.mul(*(builder.sext(v, ir.VectorType(INT32, 16)) for v in (a, b)))
     return builder.add(*(_pick(builder, products, products, range(k, 16, 2)) for k in (0, 1)))
 
 
@@ -43,7 +41,7 @@ def _place(builder: Any, data: Any, position: Any, kind: Any) -> Any:
 
 
 def _add_to(builder: Any, address: Any, vector: Any) -> None:
-    total = builder.fadd(builder.load(address, align=4), vector, flags=_FLAGS)
+    total = builder.fadd(builder.load(address, align=4), vector, flags=FAST_MATH)
     builder.store(total, address, align=4)
 
 
@@ -77,7 +75,7 @@ def four_dots(context: Any, Q: Any, first: Any, v: Any) -> Any:
             for n in (4, 2, 1):
                 halves = (_pick(builder, vector, vector, range(k, k + n)) for k in (0, n))
                 vector = builder.fadd(*halves)
-            totals.append(builder.extract_element(vector, _INT32(0)))
+            totals.append(builder.extract_element(vector, INT32(0)))
         return cgutils.pack_array(builder, totals)
 
     return types.UniTuple(types.float32, 4)(Q, types.intp, v), generate
@@ -104,7 +102,7 @@ def add_four(context: Any, Q: Any, first: Any, factors: Any, unit: Any, out: Any
                 )
                 total = builder.sitofp(builder.add(*sums), _FLOATS)
                 address = _place(builder, data, builder.add(j, j.type(8 * half)), _FLOATS)
-                _add_to(builder, address, builder.fmul(total, units, flags=_FLAGS))
+                _add_to(builder, address, builder.fmul(total, units, flags=FAST_MATH))
 
     return types.void(Q, types.intp, factors, types.float32, out), generate
 

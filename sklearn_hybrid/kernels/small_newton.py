@@ -47,6 +47,35 @@ def _fill(out: Array, value: float) -> None:
 
 
 @kernel
+def evaluate(
+    X: Any, loss: Any, shape: Any, block_rows: int, scratch: Any, rows: Array,
+    l2: Array, w: Array, residuals: Array, g: Array,
+) -> float:  # fmt: skip
+    """Return the loss plus the L2 term, and fill their gradient `g`.
+
+    It and `w` have room for intercepts, whether or not `l2` counts them, and `SLACK`.
+    """
+    n = len(loss.weights)
+    width = len(residuals) // n
+    end = len(X.center) * width
+    if scratch is not None:
+        for i in range(block_rows):
+            for k in range(width):
+                scratch.biases[i * width + k] = w[end + k]
+    _fill(g, 0.0)
+    value = sweep(
+        X, loss, w[:end].reshape(shape), w[end : end + width], rows, np.int64(0), n, block_rows,
+        scratch, residuals, g[:end].reshape(shape), g[end : end + width],
+    )  # fmt: skip
+    # Sums have loops of their own, so that their order does not depend on addresses.
+    for p in range(len(l2)):
+        value += 0.5 * l2[p] * w[p] * w[p]
+    for p in range(len(l2)):
+        g[p] += l2[p] * w[p]
+    return value
+
+
+@kernel
 def _hessian(X: Any, loss: Any, scratch: Any, residuals: Array, work: GramWork, H: Array) -> None:
     # A constant for `first` or `both` would compile the kernels below a second time.
     first, both = np.int64(0), np.bool_(False)
@@ -90,7 +119,7 @@ def newton_steps(
     """
     n, d, size = len(loss.weights), len(X.center), len(l2)
     width = len(residuals) // n
-    first, end, full = np.int64(0), d * width, (d + 1) * width
+    first, full = np.int64(0), (d + 1) * width
     w, g, step = np.empty(full + SLACK), np.empty(full + SLACK), np.empty(size)
     H, R, scale = np.empty((size, size)), np.empty((size, size)), np.empty(size)
     _fill(w, 0.0)
@@ -98,33 +127,21 @@ def newton_steps(
     count, passes, length, settled = -1, 0.0, 1.0, False
     value, slope, decrement = np.inf, 0.0, 0.0
     while count + 1 < len(points) and length > 1e-3:
-        # Sums have loops of their own, so that their order does not depend on addresses.
-        new = 0.0
         for p in range(size):
             w[p] = points[max(count, 0), p] + length * step[p]
-        for p in range(size):
-            new += 0.5 * l2[p] * w[p] * w[p]
-        if terms is not None:
-            new += l1_norm(terms.l1, w[:size])
         if settled and terms is None:
             new = value - decrement
         else:
-            if scratch is not None:
-                for i in range(block_rows):
-                    for k in range(width):
-                        scratch.biases[i * width + k] = w[end + k]
-            _fill(g, 0.0)
             passes += 1.0
-            new += sweep(
-                X, loss, w[:end].reshape(shape), w[end:full], work.rows, first, n, block_rows,
-                scratch, residuals, g[:end].reshape(shape), g[end:full],
-            )  # fmt: skip
+            new = evaluate(X, loss, shape, block_rows, scratch, work.rows, l2, w, residuals, g)
+            if terms is not None:
+                new += l1_norm(terms.l1, w[:size])
             if not new <= value * (1.0 + _ROUNDING) + 1e-4 * length * slope:
                 length *= 0.5
                 continue
         count, value, after = count + 1, new, 0.0
         for p in range(size):
-            points[count, p], gradient[p] = w[p], g[p] + l2[p] * w[p]
+            points[count, p], gradient[p] = w[p], g[p]
         for p in range(size):
             after += gradient[p] * step[p]
         record[count, 0], record[count, 1] = value, passes

@@ -22,8 +22,8 @@ from .rows import (
     column_ahead,
     index,
     prefetch_row,
+    prefetch_tile,
     row_span,
-    tile_ahead,
 )
 from .stream_rows import move_row, score_row
 
@@ -88,11 +88,10 @@ def _measure(X: Any, weights: Array, columns: Array, lines: Array) -> Any:
 def _measure_dense(X: Any, weights: Array, columns: Array, lines: Array) -> Any:
     d, zero = len(X.center), zeros(LANES)
     for first in range(0, len(weights), _TILE_ROWS):
-        ahead = tile_ahead(X, first, _TILE_ROWS)
         for j in range(0, d, LANES):
             sums, peaks = zero, load_part(zero, columns, PEAK * d + j, d - j)
             for i in range(first, min(first + _TILE_ROWS, len(weights))):
-                prefetch(X.values, ahead + j * _TILE_ROWS + (i - first) * LANES)
+                prefetch_tile(X, first, _TILE_ROWS, i, j)
                 if weights[i] > 0.0:
                     x = centred_part(zero, X, i, j, d - j)
                     sums, peaks = sums + x * x * weights[i], maximum(peaks, x * x)

@@ -12,7 +12,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, register_jitable
 
-from .compiler import REGISTER_BYTES, Array, borrowing_kernel
+from .compiler import FAST_MATH, REGISTER_BYTES, Array, borrowing_kernel
 from .lanes import aligned_zeros
 from .partial import add_lanes, spread, widened
 
@@ -27,7 +27,6 @@ SECONDS_PER_FLOP = 1 / (1.2e9 * REGISTER_BYTES)
 _CACHE_LINE = 64
 # A band's size, and what its lines are a multiple of, so that few tiles are cut short.
 _BAND_BYTES, _BAND_LINES = 400_000, 48
-_FLAGS = ("reassoc", "contract")
 
 
 @intrinsic(prefer_literal=True)
@@ -66,8 +65,10 @@ def _add_tile(context: Any, count: Any, arrays: Any, starts: Any, strides: Any, 
                 entry = builder.load(builder.gep(line, [builder.mul(loop.index, a_step)]))
                 left = spread(builder, entry, lanes)
                 for vector, total in zip(right, totals, strict=True):
-                    product = builder.fmul(left, vector, flags=_FLAGS)
-                    builder.store(builder.fadd(builder.load(total), product, flags=_FLAGS), total)
+                    product = builder.fmul(left, vector, flags=FAST_MATH)
+                    builder.store(
+                        builder.fadd(builder.load(total), product, flags=FAST_MATH), total
+                    )
         for i, totals in enumerate(sums):
             with builder.if_then(exists[i]):
                 line = builder.gep(out, [builder.mul(intp(i), out_line)])

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numba.extending import register_jitable
 
 from . import lanes
 from .compiler import Array, kernel
@@ -12,6 +13,18 @@ from .rows import index
 
 # Entries of a vector that stay in the first-level cache while many others stream past.
 _TILE = 2048
+# How far one step may change the scale of the initial matrix.
+_MOST_RESCALING = 4.0
+
+
+@register_jitable
+def rescaled(gamma: float, best: float) -> float:
+    """Return the next multiple of the initial inverse, from the length that would have been `best`.
+
+    The usual ``s·y / y·H y`` follows the stiffest directions, which the pairs already hold, and
+    costs a second solve.
+    """
+    return gamma * min(max(best, 1.0 / _MOST_RESCALING), _MOST_RESCALING)
 
 
 @kernel

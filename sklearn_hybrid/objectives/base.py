@@ -51,6 +51,7 @@ class Shortcut(NamedTuple):
     steps: list[list[float]]  # for each, the value, the passes so far, and the step's length
     gap: float
     certified: bool  # whether a duality gap is within the tolerance
+    head_start: bool = False  # whether a solver should go on from the last point, if it must
 
 
 class Objective(ABC):

@@ -1,32 +1,44 @@
-"""The quadratic model of a linear objective on sparse X, as a copy of the working set's columns."""
+"""The quadratic model of a linear objective, as a copy of the working set's columns."""
 
+import functools
 from typing import Any
 
 import numpy as np
 
 from ..kernels import columns, separable
 from ..kernels.compiler import Array
+from ..kernels.lanes import aligned_zeros
 from ..kernels.rows import SparseRows
 from ..kernels.separable import Separable
 from ..kernels.threads import part_count, run_parts, run_slices
 from .design import Design
 from .metrics import unit_scale
+from .rounded import rounding_seconds
 from .subproblems import Minimum, Subproblem
 
 # Sweeps between extrapolations. Only the first of them visits the coordinates that rest on a kink.
 _ROUND = 5
-_MAX_ROUNDS = 20
 # How far a step may move the scores of a column's rows: this much, and this share of its part.
 _REACH, _REACH_SHARE = 1.3, 0.1
 # Beside a unit diagonal, less is rounding.
 _LEAST_CURVATURE = 1e-12
 
 
-def column_seconds(entries: float, size: int, width: int) -> tuple[float, float]:
-    """Return the modelled time of a sweep over `size` coordinates, and of their intercepts' part.
+def _lengths(design: Design, features: Array) -> Array:
+    if design.is_sparse:
+        return design.column_counts.take(features, axis=1).sum(axis=0)
+    return np.full(len(features), design.n_rows)
 
-    That part grows with the classes, and is found once.
+
+def column_seconds(design: Design, features: Array, width: int) -> tuple[float, float]:
+    """Return the modelled time of a sweep over coordinates of these `features`, and of the set-up.
+
+    That is a dense X's copy, or the intercepts' part of many classes.
     """
+    entries, size = float(_lengths(design, features).sum()), len(features)
+    if not design.is_sparse:
+        # Most designs are in C order, so that the copy also transposes.
+        return 1.5e-10 * entries, 2.5 * rounding_seconds(design, size)
     if width == 1:
         return 1.2e-9 * entries, 0.0
     return 3e-9 * entries + 5e-10 * size * width, 5e-10 * width * (entries + 0.3 * size * width)
@@ -55,7 +67,7 @@ class ColumnSubproblem(Subproblem):
     the subset.
     """
 
-    width = 1
+    width, most_sweeps = 1, 100
 
     def __init__(self, design: Design, h: Array, subset: Array, l2: Array, saturates: bool) -> None:
         """See `Objective.saturates`."""
@@ -63,33 +75,30 @@ class ColumnSubproblem(Subproblem):
         features, classes = np.divmod(subset[subset < design.n_features * self.width], self.width)
         self.size = size = len(features)
         self._root = self._intercept_root() if len(subset) > size else np.empty((0, self.width))
+        self._seconds = column_seconds(design, features, self.width)[0]
+        roots, (diagonal, sizes) = np.sqrt(h), np.empty((2, size))
+        # Long columns come last: their slopes, which rule the duality gap, are the most disturbed.
+        order = np.argsort(_lengths(design, features), kind="stable")
+        rest = roots, np.empty((size, len(self._root))), l2[:size], diagonal, sizes, order
         for dtype in (np.float32, np.float64):
-            self.V = V = self._measured(design, features, classes, l2[:size], dtype)
-            if np.isfinite(V.diagonal).all():
+            self.V = columns.Columns(self._lines(design, roots, features, classes, dtype), *rest)
+            measure = functools.partial(columns.measure_columns, self.V, self._root)
+            run_slices(measure, size, part_count(design.n_threads, self._seconds))
+            if np.isfinite(diagonal).all():
                 break
         # How far the intercepts fall when a coefficient rises by one.
         shift = np.zeros(design.n_features)
         shift[design.shifted] = design.shift
-        self._coupling = V.means.dot(self._root)
+        self._coupling = self.V.means.dot(self._root)
         self._coupling[np.arange(size), classes] -= shift[features]
 
-    def _measured(
-        self, design: Design, features: Array, classes: Array, l2: Array, dtype: type
+    def _lines(
+        self, design: Design, roots: Array, features: Array, classes: Array, dtype: type
     ) -> Any:
-        roots, is_new = np.sqrt(self._h), np.diff(features, prepend=-1) > 0
-        lines, places = _copy(design, roots, features[is_new], dtype), is_new.cumsum() - 1
-        lengths = np.diff(lines.indptr)[places]
-        self._seconds = column_seconds(float(lengths.sum()), self.size, self.width)[0]
-        # Long columns come last: their slopes, which rule the duality gap, are the most disturbed.
-        order = np.argsort(lengths, kind="stable")
-        means, (diagonal, sizes) = np.empty((self.size, len(self._root))), np.empty((2, self.size))
-        V = self._completed((lines, roots, means, l2, diagonal, sizes, order), places, classes)
-        n_parts = part_count(design.n_threads, self._seconds)
-        run_slices(lambda a, b: columns.measure_columns(V, self._root, a, b), self.size, n_parts)
-        return V
+        return _copy(design, roots, features, dtype)
 
-    def _completed(self, fields: Any, places: Array, classes: Array) -> Any:
-        return columns.SparseColumns(*fields)
+    def _sweep(self, *arguments: Any) -> float:
+        return columns.sweep_columns(self.V, *arguments)
 
     def _intercept_root(self) -> Array:
         """Return R for which ``RᵀR`` is the pseudo-inverse of the intercepts' Hessian."""
@@ -115,12 +124,12 @@ class ColumnSubproblem(Subproblem):
             smooth = (g + 0.5 * V.l2 * (w - origin)) @ (w - origin) + 0.5 * curvature
             return float(smooth) + separable.l1_change(terms.l1, origin, w)
 
-        w, u = origin.copy(), np.zeros(end + len(self._root))
+        w, u = origin.copy(), aligned_zeros(end + len(self._root))
         visited, total = np.empty((_ROUND + 1, size)), 0.0
-        for count in range(_ROUND * _MAX_ROUNDS):
+        for count in range(self.most_sweeps):
             place = count % _ROUND
             visited[place] = w
-            gain = columns.sweep_columns(V, terms, origin, g, w, u, place > 0)
+            gain = self._sweep(terms, origin, g, w, u, place > 0)
             total += gain
             if not gain > 0.1 * accuracy * total:
                 break
@@ -129,12 +138,12 @@ class ColumnSubproblem(Subproblem):
                 moved = w.copy(), u.copy()
                 columns.move_columns(V, terms, _limit(visited, V.diagonal), *moved)
                 if change(*moved) < change(w, u):
-                    w, u = moved
+                    w[:], u[:] = moved
         pull = self._root.dot(bias_slopes)
         falls = pull.dot(self._root) + (w - origin).dot(self._coupling)
         decrease = 0.5 * float(pull.dot(pull)) - change(w, u)
         w = np.append(w, start[size:] - falls[: len(start) - size])
-        gave_up = count + 1 == _ROUND * _MAX_ROUNDS
+        gave_up = count + 1 == self.most_sweeps
         return Minimum(w, decrease, False, (count + 1) * self._seconds, gave_up)
 
 
@@ -145,8 +154,12 @@ class ClassSubproblem(ColumnSubproblem):
         self._P, self.width = P, len(P)
         super().__init__(design, weights, subset, l2, True)
 
-    def _completed(self, fields: Any, places: Array, classes: Array) -> Any:
-        return columns.ClassColumns._make((*fields, self._P, places, classes.astype(np.uint64)))
+    def _lines(
+        self, design: Design, roots: Array, features: Array, classes: Array, dtype: type
+    ) -> Any:
+        is_new = np.diff(features, prepend=-1) > 0
+        rows = _copy(design, roots, features[is_new], dtype)
+        return columns.ClassLines(rows, self._P, is_new.cumsum() - 1, classes.astype(np.uint64))
 
     def _intercept_root(self) -> Array:
         # A shift of all classes has no curvature, so the one that has the most stays where it is.

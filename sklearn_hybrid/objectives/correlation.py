@@ -21,6 +21,26 @@ _LEAST_ENTRIES = 100
 _LEAST_SECONDS = 1e-3
 
 
+def _cosines(G: Array) -> Array:
+    scale = (G.diagonal() + 1e-300) ** -0.5
+    return G * scale * scale[:, None]
+
+
+def row_cosines(design: Design, columns: slice = slice(None)) -> Array | None:
+    """Return those between a few standardised rows of a dense X; None if a column is flat there."""
+    rows = design.X[:: 1 + design.n_rows // _DENSE_ROWS, columns] - design.center[columns]
+    lengths = np.linalg.norm(rows, axis=0)
+    if not (np.ptp(rows, axis=0).all() and lengths.all() and np.isfinite(lengths).all()):
+        return None
+    rows /= lengths
+    return _cosines(rows @ rows.T)
+
+
+def spectral_variance(cosines: Array, n_features: int) -> float:
+    """Return v."""
+    return n_features * float(cosines[np.tri(len(cosines), k=-1, dtype=bool)].var()) - 1.0
+
+
 def is_uncorrelated(design: Design, squares: Callable[[], Array]) -> bool:
     """`squares` gives the diagonal of the Gram matrix; only a sparse X asks for it."""
     n, d = design.n_rows, design.n_features
@@ -28,17 +48,10 @@ def is_uncorrelated(design: Design, squares: Callable[[], Array]) -> bool:
     variance = 2.0 * d / n
     if variance > _MOST_VARIANCE or design.read_seconds < _LEAST_SECONDS:
         return False
-    if design.is_sparse:
-        if design.column_counts.sum(axis=0).min() < _LEAST_ENTRIES:
-            return False
+    cosines = None
+    if not design.is_sparse:
+        cosines = row_cosines(design)
+    elif design.column_counts.sum(axis=0).min() >= _LEAST_ENTRIES:
         rows = design.X[:: 1 + n // _SPARSE_ROWS].multiply(squares()[:d] ** -0.5).tocsr()
-        G = (rows @ rows.T).toarray()
-    else:
-        rows = design.X[:: 1 + n // _DENSE_ROWS] - design.center
-        if not np.ptp(rows, axis=0).all():
-            return False
-        rows /= np.linalg.norm(rows, axis=0)
-        G = rows @ rows.T
-    scale = (G.diagonal() + 1e-300) ** -0.5
-    cosines = (G * scale * scale[:, None])[np.tri(len(G), k=-1, dtype=bool)]
-    return bool(variance + d * cosines.var() - 1.0 < _MOST_VARIANCE)
+        cosines = _cosines((rows @ rows.T).toarray())
+    return cosines is not None and variance + spectral_variance(cosines, d) < _MOST_VARIANCE

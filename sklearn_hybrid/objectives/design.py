@@ -23,6 +23,8 @@ _SECONDS_PER_BYTE = 1 / 14e9
 _SECONDS_PER_STORED = 1.6e-9
 SECONDS_PER_ROW = 3e-9
 _SECONDS_PER_SCORE = 2e-9
+# The Python around one iteration, or around one Gram matrix.
+OVERHEAD_SECONDS = 5e-5
 
 # Entries of a block of rows that stays in the second-level cache between its two uses.
 _BLOCK_ENTRIES = 24_000

@@ -81,7 +81,7 @@ class RoundedMatrix(DualModel):
         self.roots = np.sqrt(weights)
         self._ones = ones = self.roots * (design.intercept / math.sqrt(weights.sum()))
         unit = typical_entry(design, self.roots)
-        gram = RoundedColumns(design, self.roots / unit).gram(unit * unit)
+        gram = RoundedColumns(design, self.roots / unit, np.arange(design.n_features)).gram(unit**2)
 
         def product(v: Array) -> Array:
             image = gram(v)
@@ -144,7 +144,8 @@ def _heavy_columns(objective: LinearObjective, l2: float) -> Array | None:
         return None
     squares = objective.column_squares[: design.n_features]
     top, light = highest(squares, n), np.ones(len(squares))
-    top, light[top] = top[np.argsort(-squares[top])], 0.0
+    light[top] = 0.0
+    top = top[np.argsort(-squares[top])]
     # The lightest columns together act like a multiple of the identity.
     floor = l2 + squares.dot(light) / n
     matters = squares[top] > _HEAVY * (floor + np.cumsum(squares[top[::-1]])[::-1] / n)

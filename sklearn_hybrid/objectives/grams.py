@@ -91,8 +91,8 @@ def row_gram(design: Design, roots: Array, single: bool) -> Array:
     def task(part: int, first: int, last: int) -> None:
         if parts[part] is NO_TARGETS:
             parts[part] = np.zeros((n, n))
-        block = work_block(d, n, dtype)
-        kernels.row_gram(design.storage, roots / unit, first, last, *block, parts[part].ravel())
+        columns, block = np.arange(first, last), work_block(d, n, dtype)
+        kernels.row_gram(design.storage, roots / unit, columns, *block, parts[part].ravel())
 
     run_rounds(task, d, len(parts), seconds)
     K = _joined(parts, False, np.full(n, unit))

@@ -1,5 +1,6 @@
 """``Σ s · |X W - Y|² / 2``."""
 
+import functools
 import math
 from collections.abc import Callable
 
@@ -10,6 +11,7 @@ from ..kernels.compensated import compensated_sweep
 from ..kernels.compiler import Array
 from ..kernels.losses import SquaredLoss
 from .base import Batch, CurvatureModel, Shortcut
+from .curvature_probe import CurvatureProbe
 from .design import Design
 from .dual_ridge import solve_dual
 from .grams import gram_seconds, normal_equations
@@ -34,6 +36,8 @@ _LONG_MOVE = 10.0
 _SPARED_PASSES = 3.5
 # The gap of a solution is to show in its coefficients no more than `tol / 100` would.
 _COEFFICIENT_MARGIN = 1e4
+# The products that a `CurvatureProbe` needs, and the most that it gets: also as a Hessian's share.
+_FEWEST_PROBES, _MOST_PROBES, _PROBED_SHARE = 12.0, 100.0, 0.5
 
 
 class SquaresObjective(DesignObjective):
@@ -167,6 +171,20 @@ class LeastSquares(SquaresObjective, LinearObjective):
             design.require_finite()
         return value, out.T.ravel()[: len(w)]
 
+    @functools.cached_property
+    def _probe(self) -> CurvatureProbe | None:
+        """A probe that has found a floor, where that is much cheaper than a Hessian."""
+        design = self.design
+        if not design.is_sparse or design.n_lines > design.n_rows or self._grams:
+            return None
+        most = min(_PROBED_SHARE * self.hessian_cost(None, None, False), _MOST_PROBES)
+        probe = CurvatureProbe(design, self.weights, most) if most > _FEWEST_PROBES else None
+        return probe if probe and probe.floor else None
+
+    def gap_bound(self, w: Array, value: float, gradient: Array) -> float:
+        bound = super().gap_bound(w, value, gradient)
+        return min(bound, self._probe.gap(gradient)) if self.unpenalised and self._probe else bound
+
     def reuse(self, other: LeastSquares) -> None:
         """Share the Gram matrices of an objective with the same design and weights."""
         self._grams = other._grams
@@ -224,6 +242,8 @@ class LeastSquares(SquaresObjective, LinearObjective):
         if self._exact is not None and self._exact.has_full_rank():
             return w
         d, table = self.design.n_features, w.reshape(-1, self.width)
+        if self._probe:
+            return (table * ~self._probe.empty[:, None]).ravel()
         cost = self.hessian_cost(None, None, True)
         if self._exact or cost <= 10.0 * spent or (not self.design.is_sparse and cost < math.inf):
             solved_exactly, metric = self._exact is not None, self.exact_metric()

@@ -12,9 +12,11 @@ from ..kernels.gram import draw_rows
 from ..kernels.losses import DiagonalForm
 from ..kernels.threads import FEW_ENTRIES, part_count
 from .base import Batch, CurvatureModel
-from .column_subproblem import ColumnSubproblem, column_seconds
+from .column_route import ColumnRoute
+from .column_subproblem import ColumnSubproblem
 from .correlation import is_uncorrelated
-from .design import Design
+from .dense_columns import DenseColumnSubproblem
+from .design import OVERHEAD_SECONDS, Design
 from .grams import gram, gram_seconds
 from .linear_summaries import DesignObjective, factor_hessian
 from .metrics import (
@@ -33,14 +35,8 @@ _LAPACK_SECONDS_PER_FLOP = 1 / 40e9
 _SECONDS_PER_PAIR_ENTRY = 1e-9
 # A run of rows that takes this long hides the wait for its first.
 _RUN_SECONDS = 4e-6
-# About how many sweeps coordinate descent takes on a working set.
-_COLUMN_SWEEPS = 10
-# It holds two numbers for each coordinate and class, so this keeps it within L-BFGS's memory.
-_MOST_PER_COLUMN = 5
 # The share of the rows that the columns scaled by their own curvature may add up to; see `damped`.
 _SCALED_SHARE = 0.15
-# The Python around one iteration, or around one Gram matrix.
-OVERHEAD_SECONDS = 5e-5
 # A sample of this many rows for each parameter distorts a Hessian by about a quarter.
 ROWS_PER_PARAM = 20
 # A Hessian that the next steps outdate anyway draws half as many, but no fewer than this in all.
@@ -286,32 +282,27 @@ class LinearObjective(DesignObjective):
     ) -> tuple[Array, float]:
         return self.line_hessian(w, batch, subset, exact)
 
-    def _columns_cost(self, subset: Array, batch: Batch, exact: bool) -> float:
-        design = self.design
-        if exact or batch is not None or not design.is_sparse:
-            return math.inf
-        if len(subset) > _MOST_PER_COLUMN * design.n_lines:
-            return math.inf
-        columns = subset[subset < self.n_coefs] // self.width
-        entries = design.column_counts.take(columns, axis=1).sum()
-        sweep, once = column_seconds(entries, len(columns), self.width)
-        sweeps = _COLUMN_SWEEPS * (sweep * design.n_threads + OVERHEAD_SECONDS)
-        return 1.5 + (once + sweeps) / self.pass_seconds
+    @functools.cached_property
+    def _columns(self) -> ColumnRoute:
+        return ColumnRoute(self.design, self.width, self.pass_seconds)
 
     def subproblem_cost(self, subset: Array, batch: Batch, exact: bool) -> float:
-        return min(
-            self._columns_cost(subset, batch, exact), self.hessian_cost(subset, batch, exact)
-        )
+        cost = self.hessian_cost(subset, batch, exact)
+        return cost if exact or batch is not None else min(self._columns.cost(subset, cost), cost)
 
     def subproblem(self, w: Array, batch: Batch, subset: Array, exact: bool) -> Subproblem:
-        cost = self._columns_cost(subset, batch, exact)
-        if math.isinf(cost) or cost >= self.hessian_cost(subset, batch, exact):
-            return super().subproblem(w, batch, subset, exact)
-        return self.column_subproblem(w, subset)
+        cost = self.hessian_cost(subset, batch, exact)
+        if not exact and batch is None and self._columns.cost(subset, cost) < cost:
+            return self.column_subproblem(w, subset, cost)
+        return super().subproblem(w, batch, subset, exact)
 
-    def column_subproblem(self, w: Array, subset: Array) -> Subproblem:
-        h, l2 = self.row_curvature(w, None), self.penalty.l2[subset]
-        return ColumnSubproblem(self.design, h, subset, l2, self.saturates)
+    def column_subproblem(self, w: Array, subset: Array, rival: float) -> Subproblem:
+        """`rival` is the cost of a Hessian."""
+        model = self.row_curvature(w, None), subset, self.penalty.l2[subset], self.saturates
+        if self.design.is_sparse:
+            return ColumnSubproblem(self.design, *model)
+        most = self._columns.most_sweeps(subset, rival)
+        return DenseColumnSubproblem(self._columns.dense, self.null_value, most, *model)
 
     def curvature_models(self, batch: Batch) -> list[CurvatureModel]:
         diagonal, rough, exact = super().curvature_models(batch)

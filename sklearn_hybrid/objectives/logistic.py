@@ -19,7 +19,7 @@ from .linear import LinearObjective
 from .linear_summaries import DesignObjective, factor_hessian
 from .metrics import Metric
 from .penalties import Penalty
-from .small_logistic import newton_shortcut
+from .small_logistic import logistic_shortcut
 
 # Separable classes have no optimum. The fit ends when this share of the null loss is left.
 SEPARATED_LOSS = 1e-6
@@ -113,14 +113,16 @@ class LogisticObjective(ClassObjective, LinearObjective):
             super().__init__(design, LogisticLoss(signs, weights), 1, penalty, null_value)
         else:
             super().__init__(design, SoftmaxLoss(labels, weights), len(totals), penalty, null_value)
-        self.labels = labels
+        self.labels, self._totals = labels, totals
         self._curvature = np.empty(design.n_rows)
         self._curvature_at: tuple[Array, Batch] | None = None
 
     def shortcut(self, w: Array, tol: float) -> Shortcut | None:
         # Without a penalty, the loop must decide whether the classes are separable.
         least = 0.0 if self.is_penalised else SEPARATED_LOSS * self.null_value
-        return newton_shortcut(self, w, tol, least)
+        shares = self._totals / self._totals.sum()
+        curvature = float(1.0 - shares.dot(shares)) / max(self.width - 1, 2)
+        return logistic_shortcut(self, w, tol, least, curvature)
 
     def curvature_models(self, batch: Batch) -> list[CurvatureModel]:
         diagonal, *full = super().curvature_models(batch)

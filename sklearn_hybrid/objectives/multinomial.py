@@ -19,8 +19,8 @@ from ..kernels.threads import part_count, run_slices
 from ..kernels.vectors import solve_centred
 from .base import Batch, CurvatureModel, Objective
 from .column_subproblem import ClassSubproblem
-from .design import listed
-from .linear import MAX_DENSE_SIZE, NOISE, OVERHEAD_SECONDS, factor_seconds
+from .design import OVERHEAD_SECONDS, listed
+from .linear import MAX_DENSE_SIZE, NOISE, factor_seconds
 from .linear_summaries import factor_hessian
 from .logistic import LogisticObjective
 from .metrics import CholeskyMetric, Metric
@@ -143,7 +143,7 @@ class MultinomialObjective(LogisticObjective):
             add_class_pair(G, pair if lines is None else pair.take(lines, axis=1), 0, 1, H)
         return H, NOISE[not (exact or self.design.is_sparse)]
 
-    def column_subproblem(self, w: Array, subset: Array) -> Subproblem:
+    def column_subproblem(self, w: Array, subset: Array, rival: float) -> Subproblem:
         l2 = self.penalty.l2[subset]
         return ClassSubproblem(self.design, *self.probabilities(w, None), subset, l2)
 

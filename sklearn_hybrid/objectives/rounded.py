@@ -30,10 +30,12 @@ _SECONDS_TO_ROUND, _SECONDS_TO_MULTIPLY, _OVERHEAD_SECONDS = 1e-9, 1.4e-10, 6e-5
 _GRAM_BYTES = 12
 
 
-def rounding_seconds(design: Design) -> float:
+def rounding_seconds(design: Design, n_columns: int | None = None) -> float:
     """Infinite if the copy would be larger than a quarter of X and the Gram matrix together."""
-    entries, side = design.n_rows * design.n_features, min(design.n_rows, design.n_features)
-    allowed = entries * design.X.itemsize // 4 + _GRAM_BYTES * side**2
+    d = design.n_features if n_columns is None else n_columns
+    entries = design.n_rows * d
+    allowed = design.n_rows * design.n_features * design.X.itemsize // 4
+    allowed += _GRAM_BYTES * min(design.n_rows, d) ** 2
     return entries * _SECONDS_TO_ROUND if 2 * entries <= allowed else math.inf
 
 
@@ -47,13 +49,14 @@ class RoundedCopy:
     def __init__(self, design: Design, copy: Kernel, n_lines: int, scale: Array) -> None:
         line, room = line_length(len(scale), 2), n_lines + -n_lines % 4
         self.lines = RoundedLines(np.empty((room, line), np.int16), np.zeros(room))
+        self.lines.values[n_lines:] = 0
         self.n_parts = part_count(design.n_threads, product_seconds(design) - _OVERHEAD_SECONDS)
 
         def task(part: int, first: int, last: int) -> None:
             block = operand(BLOCK_LINES * line, np.float32)
             copy(design.storage, scale, first, last, block, self.lines)
 
-        seconds = rounding_seconds(design)
+        seconds = n_lines * len(scale) * _SECONDS_TO_ROUND
         run_rounds(task, n_lines, part_count(design.n_threads, seconds), seconds)
 
     def gram(self, h: Array | float) -> Map:
@@ -79,8 +82,8 @@ class RoundedCopy:
 
 
 class RoundedColumns(RoundedCopy):
-    def __init__(self, design: Design, scale: Array) -> None:
-        super().__init__(design, round_columns, design.n_features, scale)
+    def __init__(self, design: Design, scale: Array, columns: Array) -> None:
+        super().__init__(design, functools.partial(round_columns, columns), len(columns), scale)
 
 
 class RoundedRows(RoundedCopy):

@@ -30,15 +30,14 @@ def descend(
     auditor: Auditor,
     schedule: Schedule,
     settings: Settings,
-    monitor: bool,
+    history: History,
 ) -> Result:
-    """Run the loop. `auditor` confirms convergence; it may be `direction` itself."""
-    history = History(problem, settings, monitor)
+    """Run the loop, after any iterations in `history`. `auditor` may be `direction` itself."""
     stopping = Stopping(problem, settings.tol, auditor)
     polish = _Polish(problem, stopping.tol)
     max_iter = _DEFAULT_MAX_ITER if settings.max_iter is None else settings.max_iter
     point = start = problem.start(w, schedule.batch)
-    n_iter, status, done = 0, "", False
+    n_iter, status, done = len(history.entries), "", False
     while not status:
         step = direction.propose(point)
         if point.batch is None and not done:

@@ -14,6 +14,7 @@ from .deferred import Deferred
 from .descent import descend
 from .direction import Auditor, Direction
 from .gradient import Gradient
+from .history import History
 from .newton import ConjugateNewton, SmoothNewton
 from .orthant import OrthantQuasiNewton
 from .projected import ProjectedNewton, ProjectedQuasiNewton
@@ -54,13 +55,16 @@ class _Descent(Solver):
         return best_direction(problem, tol)
 
     def _run(self, problem: Problem, w: Array, settings: Settings) -> Result:
+        return self._descend(problem, w, settings, History(problem, settings, self.monitor))
+
+    def _descend(self, problem: Problem, w: Array, settings: Settings, history: History) -> Result:
         direction = self._direction(problem, settings.tol)
         if (handover := settings.handover) is not None:
             direction.inherit(handover.direction)
             handover.direction = direction
         auditor = self._auditor(problem, settings.tol, direction)
         schedule = self._schedule(problem, settings)
-        return descend(problem, w, direction, auditor, schedule, settings, self.monitor)
+        return descend(problem, w, direction, auditor, schedule, settings, history)
 
 
 class GD(_Descent):
@@ -189,15 +193,21 @@ class Hybrid(_Descent):
     def uses_hessians(self) -> bool:
         return self.curvature == "auto"
 
-    def _shortcut(self, problem: Problem, w: Array, settings: Settings) -> Result | None:
+    def _shortcut(self, *arguments: Any) -> Result | None:
         automatic = self.curvature == "auto" and self.initial_batch == "auto"
-        return take_shortcut(problem, w, settings, self.monitor) if automatic else None
+        return take_shortcut(*arguments) if automatic else None
 
     def shortcut(self, objective: Objective, w: Array, settings: Settings) -> Result | None:
-        return within_run(objective, self._shortcut, Problem(objective), w, settings)
+        problem = Problem(objective)
+        history = History(problem, settings, self.monitor)
+        return within_run(objective, self._shortcut, problem, w, settings, history, True)
 
-    def _run(self, problem: Problem, w: Array, settings: Settings) -> Result:
-        return self._shortcut(problem, w, settings) or super()._run(problem, w, settings)
+    def _descend(self, problem: Problem, w: Array, settings: Settings, history: History) -> Result:
+        if found := self._shortcut(problem, w, settings, history, False):
+            if found.status:
+                return found
+            w, problem.objective.first_batch = found.w, problem.objective.n_examples
+        return super()._descend(problem, w, settings, history)
 
     def _is_free_to_choose(self, problem: Problem) -> bool:
         return self.curvature == "auto" and problem.penalty.operator is None

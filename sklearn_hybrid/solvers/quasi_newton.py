@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from ..kernels.vectors import rescaled
 from .base import Point, Problem
 from .curvature import Curvature
 from .direction import Auditor, Direction, Step, along
@@ -16,8 +17,6 @@ _QUADRATIC_MEMORY = 2
 _FIRST_STEP = 0.618
 # On a loss that decays exponentially a Newton step leaves 1/e of the slope, and is far too short.
 _NEWTON_STEEP = 0.25
-# How far one step may change the scale of the model.
-_MOST_RESCALING = 4.0
 # A useless step that promised this share of the objective has overshot.
 _PROMISING = 1e-4
 # Pairs can add only their rounding to a quadratic's model whose error is this small.
@@ -93,10 +92,7 @@ class QuasiNewton(PlainQuasiNewton, Auditor):
         return step._replace(may_estimate=far and not metric.faithful)
 
     def learn(self, old: Point, new: Point, length: float) -> None:
-        # The model is rescaled by the length that would have been best. The usual ``s·y / y·H y``
-        # follows the stiffest directions, which the pairs already hold, and costs a second solve.
-        best = length * self.pairs.add(old, new)
-        self._gamma *= min(max(best, 1.0 / _MOST_RESCALING), _MOST_RESCALING)
+        self._gamma = rescaled(self._gamma, length * self.pairs.add(old, new))
         self.curvature.learn(old, new, length)
 
     def inherit(self, earlier: Direction | None) -> None:

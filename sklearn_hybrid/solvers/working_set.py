@@ -177,12 +177,11 @@ class WorkingSet(Auditor):
         # A model that is dearer to solve than to build is never kept when out of date.
         self._dear = cost > 0.3 * self._cost
         moves = found.decrease > _TIGHT * abs(point.value)
-        self._renew = self._dear and moves and not objective.quadratic
+        self._renew = found.gave_up or (self._dear and moves and not objective.quadratic)
         if found.gave_up:
             # Correlated columns defeat coordinate descent. It gets the price of a Hessian, no more.
             self._wasted += cost
-            if self._wasted > objective.hessian_cost(chosen, point.batch, True):
-                self.exact = self._renew = True
+            self.exact |= self._wasted > objective.hessian_cost(chosen, point.batch, True)
         target = point.w.copy()
         target[chosen] = found.w
         step = towards(self.problem, point, target, 0.5 * outside + found.decrease)

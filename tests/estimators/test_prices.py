@@ -11,7 +11,15 @@ from sklearn.linear_model import Ridge
 
 from sklearn_hybrid import HybridLinearRegression, HybridLogisticRegression
 from sklearn_hybrid.kernels import threads
-from sklearn_hybrid.objectives import iterated_hessian, linear
+from sklearn_hybrid.objectives import (
+    column_route,
+    column_subproblem,
+    iterated_hessian,
+    least_squares,
+    linear,
+    small_logistic,
+)
+from sklearn_hybrid.objectives.dense_columns import DenseDescent
 from sklearn_hybrid.objectives.design import Design
 from sklearn_hybrid.objectives.least_squares import LeastSquares
 from sklearn_hybrid.solvers import curvature
@@ -43,7 +51,13 @@ def test_any_prices_lead_to_the_optimum(seed, monkeypatch):
     if seed % 3 == 0:
         monkeypatch.setattr(linear.LinearObjective, "diagonal_suffices", True)
     if seed % 2 == 0:
-        monkeypatch.setattr(linear, "_COLUMN_SWEEPS", 0)
+        monkeypatch.setattr(column_route, "_COLUMN_SWEEPS", 0)
+        monkeypatch.setattr(column_route, "_DENSE_STEPS", 0.0)
+        monkeypatch.setattr(column_subproblem, "rounding_seconds", lambda *arguments: 0.0)
+        monkeypatch.setattr(DenseDescent, "_median", 1.0)
+        monkeypatch.setattr(least_squares, "_FEWEST_PROBES", 0.0)
+        monkeypatch.setattr(least_squares, "_PROBED_SHARE", 1e9)
+        monkeypatch.setattr(small_logistic, "_LIKELY_STEPS", (0.0, 0.0))
         monkeypatch.setattr(iterated_hessian, "product_seconds", lambda design: 1e-6)
         monkeypatch.setattr(iterated_hessian, "_DEAR_HESSIAN", 1.0)
     assert_optimal(*generate(seed, every_storage=CASES > 1000))

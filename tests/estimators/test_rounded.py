@@ -49,7 +49,8 @@ def test_products_have_four_digits(shape, store):
     expected = A.T @ (h * (A @ v)) / scale + scale * v
     assert_allclose(found, expected, atol=2e-4 * np.abs(expected).max())
     B = h[:, None] * A[:, :-1]
-    found, expected = rounded.RoundedColumns(design, h).gram(1.0)(u), B @ (B.T @ u)
+    copy = rounded.RoundedColumns(design, h, np.arange(0, X.shape[1], 2))
+    found, expected = copy.gram(1.0)(u), B[:, ::2] @ (B[:, ::2].T @ u)
     assert_allclose(found, expected, atol=2e-4 * np.abs(expected).max())
 
 

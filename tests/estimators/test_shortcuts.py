@@ -58,9 +58,7 @@ def test_the_l1_duality_gap_is_never_under_the_true_one(n_classes, C):
     X, y = patchy(n_classes=n_classes)
     model = HybridLogisticRegression(C=C, l1_ratio=1.0, fit_intercept=False, tol=1e-12).fit(X, y)
     assert gap(model, X, y) <= 1e-9
-    problem = Problem(
-        LogisticProblem(model, model._check_data(X, y, None), False).objective(C, 1.0)
-    )
+    problem = Problem(LogisticProblem(model, model._check_data(X, y, None)).objective(C, 1.0))
     best, rng = problem.evaluate(model.coef_.T.flatten()), np.random.default_rng(0)
     for size in np.geomspace(1e-5, 10.0, 40):
         point = problem.evaluate(best.w * (1.0 + size * rng.standard_normal(len(best.w))))

@@ -5,7 +5,7 @@ from scipy import sparse, special
 
 from sklearn_hybrid import HybridLogisticRegression
 from sklearn_hybrid.kernels.separable import Separable
-from sklearn_hybrid.objectives import column_subproblem, linear
+from sklearn_hybrid.objectives import column_route, column_subproblem
 from sklearn_hybrid.objectives.design import Design
 from tests.estimators.problems import patchy
 from tests.estimators.reference import gap
@@ -53,7 +53,7 @@ def test_the_minimum_is_that_of_the_written_out_hessian(width, intercept):
 )
 def test_many_classes_reach_the_optimum_by_their_columns(params, by_class, monkeypatch):
     solve, calls = column_subproblem.ClassSubproblem.minimize, []
-    monkeypatch.setattr(linear, "_COLUMN_SWEEPS", 0)
+    monkeypatch.setattr(column_route, "_COLUMN_SWEEPS", 0)
     monkeypatch.setattr(
         column_subproblem.ClassSubproblem, "minimize", lambda *a: calls.append(1) or solve(*a)
     )
