@@ -8,6 +8,7 @@ from scipy import sparse
 
 from sklearn_hybrid import HybridLinearRegression, HybridLogisticRegression
 from sklearn_hybrid.objectives import linear
+from sklearn_hybrid.objectives.rounded import RoundedCopy
 from tests.estimators.problems import MODELS, draw, each_model
 
 STORAGES = {
@@ -48,6 +49,18 @@ def test_long_float32_data_gets_no_16_bit_copy_however_dear_its_gram_matrix(monk
     monkeypatch.setattr(linear, "_LAPACK_SECONDS_PER_FLOP", 1e-6)
     X = np.random.default_rng(0).standard_normal((200, 30_000), np.float32)
     assert peak_memory(HybridLinearRegression(1.0), X, X[:, 0]) < X.nbytes / 4
+
+
+@pytest.mark.parametrize("l1_ratio", [0.0, 1.0])
+def test_a_16_bit_copy_is_the_only_one(l1_ratio, monkeypatch):
+    copies, make = [], RoundedCopy.__init__
+    monkeypatch.setattr(RoundedCopy, "__init__", lambda *a: copies.append(1) or make(*a))
+    monkeypatch.setattr(linear, "_LAPACK_SECONDS_PER_FLOP", 1e-9)
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((4000, 1000)) + 0.3 * rng.standard_normal((4000, 1))
+    y = X @ rng.standard_normal(1000) > 10.0 * rng.logistic(size=len(X))
+    peak = peak_memory(HybridLogisticRegression(l1_ratio=l1_ratio, n_jobs=2), X, y)
+    assert copies and peak < X.nbytes / 4 + 4 * 1000**2
 
 
 @each_model()

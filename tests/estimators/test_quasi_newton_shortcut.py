@@ -49,7 +49,8 @@ def test_they_reach_the_optimum_alone(shape, intercept, store, runs, monkeypatch
 
 
 @pytest.mark.parametrize("shape", [(300, 40), (2000, 150), (1000, 60, 3)])
-def test_newton_or_the_loop_goes_on_where_they_are_slow(shape, runs):
+def test_newton_or_the_loop_goes_on_where_they_are_slow(shape, runs, monkeypatch):
+    monkeypatch.setattr(small_logistic, "_step_budget", lambda *arguments: 12.0)
     X, y = problem(*shape, mixing=3.0)
     model = HybridLogisticRegression().fit(X, y)
     assert gap(model, X, y) <= 1e-6

@@ -49,7 +49,10 @@ def test_least_squares_needs_no_hessian(n_targets, intercept, probed, monkeypatc
     y = (X @ rng.standard_normal((60, n_targets)) + rng.standard_normal((len(X), 1))).squeeze()
     model = HybridLinearRegression(fit_intercept=intercept, warm_start=True)
     model.coef_ = np.ones((n_targets, 60))
-    assert gap(model.fit(sparse.csr_array(X), y, weights), X, y, weights) <= 1e-6
+    found = model.fit(sparse.csr_array(X), y, weights).predict(X)
+    A, roots = np.column_stack([X, np.ones((len(X), int(intercept)))]), np.sqrt(weights)
+    best = A @ np.linalg.lstsq(roots[:, None] * A, (roots * y.T).T)[0]
+    assert np.sum(weights @ (found - y) ** 2) <= (1 + 1e-6) * np.sum(weights @ (best - y) ** 2)
     assert not model.coef_[..., 5:7].any()
 
 
