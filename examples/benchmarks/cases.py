@@ -64,6 +64,7 @@ REAL: dict[str, Callable[[], Task]] = {
 
 GENERATED: dict[str, Callable[[], Task]] = {
     "logistic, tiny": lambda: logistic(gaussian(100, 5)),
+    "logistic, small, uncorrelated": lambda: logistic(gaussian(4000, 60, 0.0)),
     "logistic, medium": lambda: logistic(gaussian(10_000, 100)),
     "logistic, very tall": lambda: logistic(gaussian(5_000_000, 5)),
     "logistic, wide": lambda: logistic(gaussian(300, 10_000)),

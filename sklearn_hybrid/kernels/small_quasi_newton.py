@@ -16,7 +16,7 @@ from .vectors import first_half, rescaled, second_half, store_pair
 
 _MEMORY = 20
 # Fewer steps do not show the pace.
-_PATIENCE = 4
+_PATIENCE = 6
 # The weight, beside the objective, of an intercept's squared slope: see `gap_bound`.
 _INTERCEPT_WEIGHT = 1000.0
 
@@ -31,10 +31,14 @@ def _dot(a: Array, b: Array) -> float:
 
 @helper
 def _remaining(decrements: Array, nats: float) -> float:
-    """Return the steps that gain `nats` at the pace of the later half of the `decrements`."""
+    """Return the steps that gain `nats` at the pace of the later half of the `decrements`.
+
+    A pause does not last, so that is taken to be at least half of the pace of them all.
+    """
     span = len(decrements) // 2
     now, then = decrements[-1] * decrements[-2], decrements[-1 - span] * decrements[-2 - span]
-    return nats * 2 * span / max(math.log(then / now), 1e-9)
+    overall = math.log(decrements[0] / decrements[-1]) / len(decrements)
+    return 2.0 * nats / max(math.log(then / now) / span, overall, 1e-9)
 
 
 @kernel

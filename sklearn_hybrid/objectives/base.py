@@ -51,7 +51,7 @@ class Shortcut(NamedTuple):
     steps: list[list[float]]  # for each, the value, the passes so far, and the step's length
     gap: float
     certified: bool  # whether a duality gap is within the tolerance
-    head_start: bool = False  # whether a solver should go on from the last point, if it must
+    head_start: bool = False  # whether a solver may go on from the last point if it misses `tol`
 
 
 class Objective(ABC):

@@ -37,7 +37,7 @@ def row_cosines(design: Design, columns: slice = slice(None)) -> Array | None:
 
 
 def spectral_variance(cosines: Array, n_features: int) -> float:
-    """Return v."""
+    """Return v, the variance of the correlation matrix's eigenvalues."""
     return n_features * float(cosines[np.tri(len(cosines), k=-1, dtype=bool)].var()) - 1.0
 
 

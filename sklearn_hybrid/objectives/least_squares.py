@@ -37,7 +37,7 @@ _SPARED_PASSES = 3.5
 # The gap of a solution is to show in its coefficients no more than `tol / 100` would.
 _COEFFICIENT_MARGIN = 1e4
 # The products that a `CurvatureProbe` needs, and the most that it gets: also as a Hessian's share.
-_FEWEST_PROBES, _MOST_PROBES, _PROBED_SHARE = 12.0, 100.0, 0.5
+_FEWEST_PROBES, _MOST_PROBES, _PROBED_SHARE = 12.0, 100.0, 0.7
 
 
 class SquaresObjective(DesignObjective):

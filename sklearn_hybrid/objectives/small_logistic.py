@@ -19,12 +19,16 @@ from .linear import LinearObjective, factor_seconds
 _SECONDS, _SECONDS_PER_GRAM = 2.5e-4, 6e-5
 # The same for a pass of the quasi-Newton steps.
 _PASS_SECONDS = 2.2e-4
-# They are tried if another way would take as long as this many: on tall data, and on wide data.
+# With fewer, a Hessian costs hardly more than a pass.
+_FEWEST_FEATURES = 32
+# The steps are tried if another way would take as long as this many: on tall data, and on wide data.
 _LIKELY_STEPS = (15.0, 25.0)
 # What one takes for each parameter, beside its pass.
 _SECONDS_PER_PARAMETER = 8e-9
 # The Python of the descent loop, and that of finding a basis of the rows.
 _LOOP_SECONDS, _BASIS_SECONDS = 1.3e-3, 4e-4
+# A wide matrix's column stands out if its squares are this many times the median.
+_HEAVY = 1.5
 _MOST_STEPS, _MOST_QUASI_STEPS = 40, 200
 # Where the iteration ends, as a share of `tol`: near enough for the coefficients' eighth digit.
 _ACCURACY = 1e-8
@@ -111,7 +115,8 @@ def _step_budget(objective: LinearObjective, small: Design | None) -> float:
     """Return how many quasi-Newton steps may remain for them to go on; zero if none will pay."""
     design = objective.design
     sweep = design.sweep_seconds(objective.width)
-    if sweep > _PASS_SECONDS or design.is_sparse or objective.tiny:
+    narrow = design.n_features < _FEWEST_FEATURES
+    if sweep > _PASS_SECONDS or narrow or design.is_sparse or objective.tiny:
         return 0.0
     step = sweep + _SECONDS_PER_PARAMETER * objective.n_params
     steps, wide = _rival_seconds(objective, small) / step, design.n_features > design.n_rows
@@ -131,7 +136,8 @@ def _quasi_newton(
     diagonal = objective.column_squares * curvature
     if objective.is_wide:
         # Only columns that stand out are scaled: see `damped`.
-        np.maximum(diagonal[:d], 1.5 * np.partition(diagonal[:d], d // 2)[d // 2], out=diagonal[:d])
+        median = np.partition(diagonal[:d], d // 2)[d // 2]
+        diagonal[:d] = np.maximum(diagonal[:d], _HEAVY * median)
     inverse = 1.0 / objective.positive(diagonal.repeat(width))
     points, record = np.empty((_MOST_QUASI_STEPS, len(w))), np.empty((_MOST_QUASI_STEPS, 4))
     points[0], gradient = w, np.empty(len(w))

@@ -80,9 +80,9 @@ class Settings:
 
 @dataclass
 class Result:
-    """`status` is "converged", "max_iter", "stalled" or "stopped"; `gap` is relative.
+    """`status` is "converged", "max_iter", "stalled" or "stopped"; empty while the run goes on.
 
-    It is `certified` if the gap is a bound, and not an estimate.
+    `gap` is relative. It is `certified` if it is a bound, and not an estimate.
     """
 
     w: Array

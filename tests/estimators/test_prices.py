@@ -58,6 +58,7 @@ def test_any_prices_lead_to_the_optimum(seed, monkeypatch):
         monkeypatch.setattr(least_squares, "_FEWEST_PROBES", 0.0)
         monkeypatch.setattr(least_squares, "_PROBED_SHARE", 1e9)
         monkeypatch.setattr(small_logistic, "_LIKELY_STEPS", (0.0, 0.0))
+        monkeypatch.setattr(small_logistic, "_FEWEST_FEATURES", 0)
         monkeypatch.setattr(iterated_hessian, "product_seconds", lambda design: 1e-6)
         monkeypatch.setattr(iterated_hessian, "_DEAR_HESSIAN", 1.0)
     assert_optimal(*generate(seed, every_storage=CASES > 1000))
