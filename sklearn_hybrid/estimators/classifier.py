@@ -215,8 +215,9 @@ class LinearClassifier(ClassifierMixin, SparseCoefMixin, LinearModel):
 
         result = None
         if not l1_ratio / C and problem.row_space_pays(C):
-            if objective.is_penalised and not objective.tiny and earlier is None:
-                result = self._shortcut(objective, objective.start(), unit, attributes)
+            if objective.is_penalised and not objective.tiny:
+                start = problem.start(objective, earlier)
+                result = self._shortcut(objective, start, unit, attributes)
             if result is None:
                 problem.coordinates.take_row_space(data.weights)
                 objective = problem.objective(C, l1_ratio)

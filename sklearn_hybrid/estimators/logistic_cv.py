@@ -212,6 +212,7 @@ class HybridLogisticRegressionCV(LinearClassifier, PathModel):
             out[:] = np.column_stack(problem.with_absent(*only))
             return
         objective = problem.objective(1.0, ratio)
+        objective.on_path = True
         for places, W, counts in self._path(objective, self.alphas_, objective.start(), runs):
             n_iter[places] = counts
             for place, w in zip(places, W, strict=True):

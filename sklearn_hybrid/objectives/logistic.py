@@ -103,6 +103,9 @@ class ClassObjective(DesignObjective):
 class LogisticObjective(ClassObjective, LinearObjective):
     """Labels count from zero; `totals` has each class's weight."""
 
+    # Whether each fit leaves its curvature to the next, which then needs no quasi-Newton steps.
+    on_path = False
+
     def __init__(
         self, design: Design, labels: Array, weights: Array, totals: Array, penalty: Penalty
     ) -> None:
@@ -122,7 +125,7 @@ class LogisticObjective(ClassObjective, LinearObjective):
         least = 0.0 if self.is_penalised else SEPARATED_LOSS * self.null_value
         shares = self._totals / self._totals.sum()
         curvature = float(1.0 - shares.dot(shares)) / max(self.width - 1, 2)
-        return logistic_shortcut(self, w, tol, least, curvature)
+        return logistic_shortcut(self, w, tol, least, None if self.on_path else curvature)
 
     def curvature_models(self, batch: Batch) -> list[CurvatureModel]:
         diagonal, *full = super().curvature_models(batch)

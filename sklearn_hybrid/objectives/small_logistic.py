@@ -21,7 +21,7 @@ _SECONDS, _SECONDS_PER_GRAM = 2.5e-4, 6e-5
 _PASS_SECONDS = 2.2e-4
 # With fewer, a Hessian costs hardly more than a pass.
 _FEWEST_FEATURES = 32
-# The steps are tried if another way would take as long as this many: on tall data, and on wide data.
+# The steps are tried if another way would take as long as this many: if X is tall, or wide.
 _LIKELY_STEPS = (15.0, 25.0)
 # What one takes for each parameter, beside its pass.
 _SECONDS_PER_PARAMETER = 8e-9
@@ -157,15 +157,15 @@ def _quasi_newton(
 
 
 def logistic_shortcut(
-    objective: LinearObjective, w: Array, tol: float, least_value: float, curvature: float
+    objective: LinearObjective, w: Array, tol: float, least_value: float, curvature: float | None
 ) -> Shortcut | None:
     """Take quasi-Newton steps while they gain fast, and then Newton's, where each is short.
 
-    A row of unit weight has this `curvature` at the start. Newton's steps are given up if the
-    objective falls under `least_value`.
+    The first need the `curvature` of a row of unit weight under the null model. Newton's are given
+    up if the objective falls under `least_value`.
     """
     small, start = _small_design(objective), None
-    if (budget := _step_budget(objective, small)) and not w[: objective.n_coefs].any():
+    if curvature is not None and (budget := _step_budget(objective, small)):
         start = _quasi_newton(objective, w, tol, curvature, budget)
     if (start and start.certified) or small is None or not _is_regular(objective):
         return start
