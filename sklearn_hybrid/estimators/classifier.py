@@ -229,6 +229,10 @@ class LinearClassifier(ClassifierMixin, SparseCoefMixin, LinearModel):
             giants = objective.giant_rows(data.design, result.w, result.status == "converged")
             if len(giants) and (found := self._fit_without(giants, data, C, l1_ratio)):
                 return found
+            if len(giants):
+                objective.has_giants, objective.first_batch = True, objective.n_examples
+                result = self._minimize(objective, result.w, unit, attributes)
+                self.__dict__.update(attributes(result.w))
         if problem.width > 1:
             shift = result.w - objective.centred(result.w)
             result.history["objective"][-1:] -= 0.5 * unit * (objective.penalty.l2 @ shift**2)

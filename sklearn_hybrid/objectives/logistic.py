@@ -9,6 +9,7 @@ import numpy as np
 from ..kernels.compiler import Array
 from ..kernels.losses import LogisticLoss, SoftmaxLoss
 from ..kernels.probabilities import row_variances, wrong_odds
+from ..kernels.separable import ridge_gap
 from ..kernels.threads import part_count, run_slices
 from .base import Batch, CurvatureModel, Shortcut
 from .design import ALL_ROWS, Design, listed
@@ -27,6 +28,10 @@ SEPARATED_LOSS = 1e-6
 _LEAST_LOG = -69.0
 # A giant row is pushed at least until the other classes are less likely than this.
 _SURE = 0.02
+# Outliers move a column's mean by up to about this share of its spread.
+_OFF_CENTRE = 0.5
+# The modelled time that a confirming Hessian may always take: in any fit, and with giant rows.
+_AUDIT_SECONDS, _GIANT_AUDIT_SECONDS = 0.5, 600.0
 
 
 def score_count(n_classes: int) -> int:
@@ -105,6 +110,7 @@ class LogisticObjective(ClassObjective, LinearObjective):
 
     # Whether each fit leaves its curvature to the next, which then needs no quasi-Newton steps.
     on_path = False
+    has_giants = False  # see `giant_rows`: those that the optimum depends on
 
     def __init__(
         self, design: Design, labels: Array, weights: Array, totals: Array, penalty: Penalty
@@ -147,6 +153,24 @@ class LogisticObjective(ClassObjective, LinearObjective):
         metric = factor_hessian(H, self.penalty.l2, noise, self.design, None)
         metric.faithful = False
         return metric
+
+    def gap_bound(self, w: Array, value: float, gradient: Array) -> float:
+        bound, design = super().gap_bound(w, value, gradient), self.design
+        if design.is_sparse or not (design.intercept and self.penalty.smooth and 0 < bound < value):
+            return bound
+        # A saturated outlier pulls a column's centre away from the rows that have curvature. The
+        # intercept's slope times that distance is then missing from the column's own.
+        slopes, l2 = gradient[self.n_coefs :], self.penalty.l2[: self.n_coefs : self.width]
+        missing = ridge_gap(l2.copy(), _OFF_CENTRE * math.hypot(*slopes) * design.spread())
+        return min(max(bound, missing), value)
+
+    def audit_budget(self, work: float) -> float:
+        """Beside an outlier, progress can be slow far from the optimum."""
+        seconds = _GIANT_AUDIT_SECONDS if self.has_giants else _AUDIT_SECONDS
+        return max(super().audit_budget(work), seconds / self.pass_seconds)
+
+    def needs_certificate(self) -> bool:
+        return (self.has_giants and self.is_penalised) or super().needs_certificate()
 
     def odds(self, w: Array, loss: float) -> float:
         # The plane is lowered by a Kullback-Leibler divergence, which χ² bounds.
