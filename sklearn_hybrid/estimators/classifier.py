@@ -230,7 +230,7 @@ class LinearClassifier(ClassifierMixin, SparseCoefMixin, LinearModel):
             if len(giants) and (found := self._fit_without(giants, data, C, l1_ratio)):
                 return found
             if len(giants):
-                objective.has_giants, objective.first_batch = True, objective.n_examples
+                objective.expect_giants()
                 result = self._minimize(objective, result.w, unit, attributes)
                 self.__dict__.update(attributes(result.w))
         if problem.width > 1:

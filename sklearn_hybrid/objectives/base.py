@@ -92,6 +92,8 @@ class Objective(ABC):
         Whether a stochastic step reads and writes only a few of the parameters.
     caution : float
         The margin on a gap that is estimated from progress alone.
+    patience : int
+        The iterations without a better duality gap after which an estimate must do.
     sizes : ndarray or float
         The natural size of each parameter, which sets the length of a finite difference.
     has_curvature : bool
@@ -112,6 +114,7 @@ class Objective(ABC):
     tiny = False
     touches_few = False
     caution = 30.0
+    patience = 10
     sizes: Array | float = 1.0
     has_curvature = True
     threaded_blas = False

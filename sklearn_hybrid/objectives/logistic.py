@@ -30,8 +30,12 @@ _LEAST_LOG = -69.0
 _SURE = 0.02
 # Outliers move a column's mean by up to about this share of its spread.
 _OFF_CENTRE = 0.5
+# An error in a slope under this share of its L1 term leaves only a gap of second order.
+_HARMLESS = 1e-3
 # The modelled time that a confirming Hessian may always take: in any fit, and with giant rows.
 _AUDIT_SECONDS, _GIANT_AUDIT_SECONDS = 0.5, 600.0
+# The steps, each of which halves a giant row's loss, after which the others' slope shows.
+_GIANT_PATIENCE = 50
 
 
 def score_count(n_classes: int) -> int:
@@ -110,7 +114,7 @@ class LogisticObjective(ClassObjective, LinearObjective):
 
     # Whether each fit leaves its curvature to the next, which then needs no quasi-Newton steps.
     on_path = False
-    has_giants = False  # see `giant_rows`: those that the optimum depends on
+    _has_giants = False
 
     def __init__(
         self, design: Design, labels: Array, weights: Array, totals: Array, penalty: Penalty
@@ -154,23 +158,37 @@ class LogisticObjective(ClassObjective, LinearObjective):
         metric.faithful = False
         return metric
 
+    @functools.cached_property
+    def _off_centre(self) -> tuple[Array, Array]:
+        """The first parameters of the centred columns, and how far outliers may have moved them."""
+        design = self.design
+        sizes = np.abs(design.center) if design.is_sparse else _OFF_CENTRE * design.spread()
+        columns = sizes.nonzero()[0]
+        return columns * self.width, sizes[columns]
+
     def gap_bound(self, w: Array, value: float, gradient: Array) -> float:
-        bound, design = super().gap_bound(w, value, gradient), self.design
-        if design.is_sparse or not (design.intercept and self.penalty.smooth and 0 < bound < value):
+        bound, penalty = super().gap_bound(w, value, gradient), self.penalty
+        if not (self.design.intercept and bound < value) or self.has_no_minimum:
             return bound
         # A saturated outlier pulls a column's centre away from the rows that have curvature. The
         # intercept's slope times that distance is then missing from the column's own.
-        slopes, l2 = gradient[self.n_coefs :], self.penalty.l2[: self.n_coefs : self.width]
-        missing = ridge_gap(l2.copy(), _OFF_CENTRE * math.hypot(*slopes) * design.spread())
-        return min(max(bound, missing), value)
+        places, distances = self._off_centre
+        hidden = math.hypot(*gradient[self.n_coefs :].tolist()) * distances
+        if penalty.has_l1:
+            hidden = np.maximum(hidden - _HARMLESS * penalty.terms.l1[places], 0.0)
+        return min(max(bound, ridge_gap(penalty.l2[places], hidden)), value)
+
+    def expect_giants(self) -> None:
+        """Prepare for a run from near the optimum, which depends on some `giant_rows`."""
+        self._has_giants, self.patience, self.first_batch = True, _GIANT_PATIENCE, self.n_examples
 
     def audit_budget(self, work: float) -> float:
         """Beside an outlier, progress can be slow far from the optimum."""
-        seconds = _GIANT_AUDIT_SECONDS if self.has_giants else _AUDIT_SECONDS
+        seconds = _GIANT_AUDIT_SECONDS if self._has_giants else _AUDIT_SECONDS
         return max(super().audit_budget(work), seconds / self.pass_seconds)
 
     def needs_certificate(self) -> bool:
-        return (self.has_giants and self.is_penalised) or super().needs_certificate()
+        return (self._has_giants and self.is_penalised) or super().needs_certificate()
 
     def odds(self, w: Array, loss: float) -> float:
         # The plane is lowered by a Kullback-Leibler divergence, which χ² bounds.

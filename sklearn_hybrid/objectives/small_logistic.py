@@ -146,14 +146,16 @@ def _quasi_newton(
         *design.blocking(np.zeros(width)), ALL_ROWS, objective.penalty.l2, inverse, 0.9 * tol,
         budget, objective.spare_residuals(), gradient, points, record,
     )  # fmt: skip
-    if not count:
+    if not (count or done):
         return None
-    value, w, steps = float(record[count, 0]), points[count], record[1 : count + 1, :3].tolist()
+    # A start that is already within `tol` counts as one step.
+    taken = slice(min(count, 1), count + 1)
+    value, w = float(record[count, 0]), points[count]
     gap = math.inf
     if done:
         objective.take_residuals(w)
         gap = objective.gap_bound(w, value, gradient) / objective.gap_unit(value)
-    return Shortcut(points[1 : count + 1], steps, gap, gap <= tol, head_start=True)
+    return Shortcut(points[taken], record[taken, :3].tolist(), gap, gap <= tol, head_start=True)
 
 
 def logistic_shortcut(

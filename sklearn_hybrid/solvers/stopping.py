@@ -13,8 +13,8 @@ from .direction import Auditor, Step
 # How far a faithful Newton decrement may understate the gap. It is 2 on separable classes.
 _NEWTON_MARGIN = 4.0
 # A duality gap is first-order in the gradient, so rounding can keep it up. It is given up on when
-# neither it nor the decrement has fallen this many times, or that is this far under the threshold.
-_PATIENCE, _HOPELESS = 10, 1e-12
+# it outlasts the objective's `patience`, or when the decrement is this far under the threshold.
+_HOPELESS = 1e-12
 # Gaps are not resolved beyond this.
 _LEAST_TOL = 1e-20
 # How far from a parabola a last step may be, as a share of its slope; 5% on an exponential tail.
@@ -33,7 +33,7 @@ class Stopping:
         self._values: list[float] = []
         self._margin = _NEWTON_MARGIN
         self._waited = self._unimproved = 0
-        self._best_bound = self._best_decrement = math.inf
+        self._best_bound = math.inf
         self._previous: Point | None = None
         self.certified = self._bent = False
 
@@ -119,12 +119,10 @@ class Stopping:
 
     def _awaits_certificate(self, bound: float, decrement: float) -> bool:
         if decrement < 1e-4 * self.tol:
-            improved = bound < 0.99 * self._best_bound or decrement < 0.5 * self._best_decrement
-            self._unimproved = 0 if improved else self._unimproved + 1
+            self._unimproved = 0 if bound < 0.99 * self._best_bound else self._unimproved + 1
             self._best_bound = min(self._best_bound, bound)
-            self._best_decrement = decrement if improved else self._best_decrement
         return (
             decrement > _HOPELESS * self.tol
-            and self._unimproved < _PATIENCE
+            and self._unimproved < self.problem.objective.patience
             and self.problem.objective.needs_certificate()
         )
