@@ -80,6 +80,8 @@ def descend(
             status = "stopped"
         if finished:
             status = "converged"
+        elif not (status or done) and stopping.is_stuck():
+            status = "stalled"
         if schedule.is_due(new, point.value - new.value) and not status:
             new = problem.extend(new, schedule.grow(), schedule.batch)
             if math.isinf(new.value) or (schedule.patient and new.value > 2.0 * abs(start.value)):

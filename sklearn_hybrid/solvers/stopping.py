@@ -22,6 +22,8 @@ _MISFIT = 0.01
 # Relative changes of the objective under the first are too rounded to show that. Its slopes show
 # whether a tail goes on, down to the second.
 _RESOLVED, _SLOPES_RESOLVED = 1e-11, 1e-18
+# More iterations than the longest tail takes.
+_STUCK = 80
 
 
 class Stopping:
@@ -42,6 +44,14 @@ class Stopping:
         if len(self._values) <= window:
             return math.inf
         return max(self._values[-1 - window] - self._values[-1], 0.0)
+
+    def is_stuck(self) -> bool:
+        """Tell whether rounding has long been all that moves a saturating objective."""
+        values, objective = self._values, self.problem.objective
+        if len(values) <= _STUCK or self.tol < 10.0 * _RESOLVED or not objective.saturates:
+            return False
+        gain = values[-1 - _STUCK] - min(values[-_STUCK:])
+        return gain < _RESOLVED * objective.gap_unit(values[-1])
 
     def check(self, point: Point, step: Step, stalled: bool = False) -> tuple[bool, Step | None]:
         """Return whether `point` is within the tolerance, and the audit's step if one was made.

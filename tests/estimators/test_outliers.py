@@ -2,11 +2,13 @@
 
 import numpy as np
 import pytest
+from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_hybrid import HybridLogisticRegression
 from sklearn_hybrid.estimators.classifier import LogisticProblem
 from sklearn_hybrid.objectives.design import Design
 from sklearn_hybrid.objectives.giant_rows import giant_rows
+from sklearn_hybrid.solvers import descent
 from sklearn_hybrid.solvers.base import Problem
 
 
@@ -65,3 +67,10 @@ def test_the_duality_gap_allows_for_a_centre_that_an_outlier_has_moved():
 def test_a_giant_is_found_whatever_the_offset_and_the_suspects(offset, n_sure):
     X = problem(0, (100, 20), 1e8, offset)[0]
     assert giant_rows(Design(X, 1), np.ones(100), np.arange(n_sure)).tolist() == [3]
+
+
+def test_a_run_whose_steps_gain_only_rounding_ends(monkeypatch):
+    monkeypatch.setattr(descent, "search", lambda problem, step: (step.origin, 1.0))
+    with pytest.warns(ConvergenceWarning, match="stopped making progress"):
+        model = HybridLogisticRegression(solver="lbfgs").fit(*problem(0, (100, 6), 1.0))
+    assert model.n_iter_[0] < 100
