@@ -37,20 +37,25 @@ def _remaining(decrements: Array, nats: float) -> float:
     """
     span = len(decrements) // 2
     now, then = decrements[-1] * decrements[-2], decrements[-1 - span] * decrements[-2 - span]
-    overall = math.log(decrements[0] / decrements[-1]) / len(decrements)
+    least = decrements[0]
+    for decrement in decrements:
+        least = min(least, decrement)
+    overall = math.log(decrements[0] / least) / len(decrements)
     return 2.0 * nats / max(math.log(then / now) / span, overall, 1e-9)
 
 
 @kernel
 def quasi_newton_steps(
     X: Any, loss: Any, shape: Any, block_rows: int, scratch: Any, rows: Array,
-    l2: Array, inverse: Array, tol: float, budget: float,
+    l2: Array, inverse: Array, tol: float, budget: float, steepest: float, coupling: float,
     residuals: Array, gradient: Array, points: Array, record: Array,
 ) -> Any:  # fmt: skip
     """Step from ``points[0]`` until the relative duality gap is within `tol`.
 
     Returns how often, and whether it is: they also end when more than a `budget` of them seem to
-    remain. L-BFGS starts from the diagonal matrix `inverse`. `gradient` is that of the last point.
+    remain, or if the first has a slope over `steepest`. L-BFGS starts from the diagonal matrix
+    `inverse`. `gradient` is that of the last point. The gap is at least `coupling` times the
+    intercepts' squared slopes.
     """
     size, width, first = len(l2), len(residuals) // len(loss.weights), np.int64(0)
     end = len(X.center) * width
@@ -84,9 +89,9 @@ def quasi_newton_steps(
         record[count, 0], record[count, 1] = value, passes
         record[count, 2], record[count, 3] = length, -0.5 * slope
 
-        slopes = gradient[end:]
-        gap = _INTERCEPT_WEIGHT * width * _dot(slopes, slopes) / value
-        gap += ridge_gap(l2[:end], gradient)
+        squares = _dot(gradient[end:], gradient[end:])
+        gap = ridge_gap(l2[:end], gradient) + _INTERCEPT_WEIGHT * width * squares / value
+        gap = max(gap, coupling * squares)
         if gap <= tol * value:
             return count, True
         nats = math.log(gap / (tol * value))
@@ -98,4 +103,6 @@ def quasi_newton_steps(
             q[p] *= inverse[p]
         step = second_half(S[:n_pairs], Y[:n_pairs], sy, newest, alpha, q, gamma)
         slope, length = _dot(step, gradient), 1.0
+        if not count and -slope > steepest:
+            break
     return max(count, 0), False

@@ -16,6 +16,13 @@ _GIANT = 1e6
 _GUESS_ROWS = 64
 # Where all rows are suspects, as on separable classes, most of this many groups have no giant.
 _GROUPS = 7
+# A few outliers among the rows that fix a dense centre move it by this share of the spread.
+_OFF_CENTRE = 0.15
+
+
+def off_centre(design: Design) -> Array:
+    """Return how far outliers may have pulled each column's centre from its other rows."""
+    return np.abs(design.center) if design.is_sparse else _OFF_CENTRE * design.spread()
 
 
 def _median_squares(design: Design, counts: Array, rows: Array) -> Array:

@@ -286,13 +286,19 @@ class LinearObjective(DesignObjective):
     def _columns(self) -> ColumnRoute:
         return ColumnRoute(self.design, self.width, self.pass_seconds)
 
+    def _column_cost(self, subset: Array, batch: Batch, exact: bool, rival: float) -> float:
+        cost = math.inf if exact or batch is not None else self._columns.cost(subset, rival)
+        # Where the diagonal suffices, L-BFGS ends before a copy of dense columns has paid.
+        useless = cost < rival and not self.design.is_sparse and self.diagonal_suffices
+        return math.inf if useless else cost
+
     def subproblem_cost(self, subset: Array, batch: Batch, exact: bool) -> float:
         cost = self.hessian_cost(subset, batch, exact)
-        return cost if exact or batch is not None else min(self._columns.cost(subset, cost), cost)
+        return min(self._column_cost(subset, batch, exact, cost), cost)
 
     def subproblem(self, w: Array, batch: Batch, subset: Array, exact: bool) -> Subproblem:
         cost = self.hessian_cost(subset, batch, exact)
-        if not exact and batch is None and self._columns.cost(subset, cost) < cost:
+        if self._column_cost(subset, batch, exact, cost) < cost:
             return self.column_subproblem(w, subset, cost)
         return super().subproblem(w, batch, subset, exact)
 

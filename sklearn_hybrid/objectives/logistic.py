@@ -13,7 +13,7 @@ from ..kernels.separable import ridge_gap
 from ..kernels.threads import part_count, run_slices
 from .base import Batch, CurvatureModel, Shortcut
 from .design import ALL_ROWS, Design, listed
-from .giant_rows import giant_rows
+from .giant_rows import giant_rows, off_centre
 from .grams import gram
 from .iterated_hessian import iterated_models
 from .linear import LinearObjective
@@ -28,8 +28,6 @@ SEPARATED_LOSS = 1e-6
 _LEAST_LOG = -69.0
 # A giant row is pushed at least until the other classes are less likely than this.
 _SURE = 0.02
-# Outliers move a column's mean by up to about this share of its spread.
-_OFF_CENTRE = 0.5
 # An error in a slope under this share of its L1 term leaves only a gap of second order.
 _HARMLESS = 1e-3
 # The modelled time that a confirming Hessian may always take: in any fit, and with giant rows.
@@ -161,8 +159,7 @@ class LogisticObjective(ClassObjective, LinearObjective):
     @functools.cached_property
     def _off_centre(self) -> tuple[Array, Array]:
         """The first parameters of the centred columns, and how far outliers may have moved them."""
-        design = self.design
-        sizes = np.abs(design.center) if design.is_sparse else _OFF_CENTRE * design.spread()
+        sizes = off_centre(self.design)
         columns = sizes.nonzero()[0]
         return columns * self.width, sizes[columns]
 

@@ -11,6 +11,7 @@ from ..kernels.small_newton import GramWork, newton_steps
 from ..kernels.small_quasi_newton import quasi_newton_steps
 from .base import Shortcut
 from .design import ALL_ROWS, Design
+from .giant_rows import off_centre
 from .grams import NO_TARGETS, gram_seconds, row_gram_seconds, work_block
 from .linear import LinearObjective, factor_seconds
 
@@ -23,6 +24,8 @@ _PASS_SECONDS = 2.2e-4
 _FEWEST_FEATURES = 32
 # The steps are tried if another way would take as long as this many: if X is tall, or wide.
 _LIKELY_STEPS = (15.0, 25.0)
+# The same for correlated columns.
+_CORRELATED_STEPS = 40.0
 # What one takes for each parameter, beside its pass.
 _SECONDS_PER_PARAMETER = 8e-9
 # The Python of the descent loop, and that of finding a basis of the rows.
@@ -125,8 +128,7 @@ def _step_budget(objective: LinearObjective, small: Design | None) -> float:
         steps *= 0.5
     if steps < _LIKELY_STEPS[wide] or not (objective.penalty.smooth and objective.is_penalised):
         return 0.0
-    # A head start shortens the other way, unless that begins anew in a basis of the rows.
-    return steps if wide else 0.6 * steps
+    return steps
 
 
 def _quasi_newton(
@@ -139,12 +141,17 @@ def _quasi_newton(
         median = np.partition(diagonal[:d], d // 2)[d // 2]
         diagonal[:d] = np.maximum(diagonal[:d], _HEAVY * median)
     inverse = 1.0 / objective.positive(diagonal.repeat(width))
+    # The first slope sums the columns' squared correlations with the classes. It can exceed this
+    # only if they are correlated with one another, which takes more steps.
+    steepest = objective.weights.sum() * max(width - 1, 1) * (1.0 + (d / design.n_rows) ** 0.5) ** 2
+    steepest = float(steepest) if budget < _CORRELATED_STEPS else math.inf
+    coupling = ridge_gap(objective.penalty.l2[: d * width : width].copy(), off_centre(design))
     points, record = np.empty((_MOST_QUASI_STEPS, len(w))), np.empty((_MOST_QUASI_STEPS, 4))
     points[0], gradient = w, np.empty(len(w))
     count, done = quasi_newton_steps(
         design.storage, objective.loss, (d,) if width == 1 else (d, width),
         *design.blocking(np.zeros(width)), ALL_ROWS, objective.penalty.l2, inverse, 0.9 * tol,
-        budget, objective.spare_residuals(), gradient, points, record,
+        budget, steepest, coupling, objective.spare_residuals(), gradient, points, record,
     )  # fmt: skip
     if not (count or done):
         return None

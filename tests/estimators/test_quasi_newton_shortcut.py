@@ -51,12 +51,21 @@ def test_they_reach_the_optimum_alone(shape, intercept, store, runs, monkeypatch
 @pytest.mark.parametrize("shape", [(300, 40), (2000, 150), (1000, 60, 3)])
 def test_newton_or_the_loop_goes_on_where_they_are_slow(shape, runs, monkeypatch):
     monkeypatch.setattr(small_logistic, "_step_budget", lambda *arguments: 12.0)
+    monkeypatch.setattr(small_logistic, "_CORRELATED_STEPS", 0.0)
     X, y = problem(*shape, mixing=3.0)
     model = HybridLogisticRegression().fit(X, y)
     assert gap(model, X, y) <= 1e-6
     [(count, done)] = runs
     assert not done and 0 < count < model.n_iter_[0]
     assert_one_history(model)
+
+
+@pytest.mark.parametrize(("mixing", "expected"), [(0.0, True), (3.0, False)])
+def test_a_small_budget_is_not_spent_on_correlated_columns(mixing, expected, runs, monkeypatch):
+    monkeypatch.setattr(small_logistic, "_step_budget", lambda *arguments: 20.0)
+    X, y = problem(3000, 50, mixing=mixing)
+    assert gap(HybridLogisticRegression().fit(X, y), X, y) <= 1e-6
+    assert [(count > 0, done) for count, done in runs] == [(expected, expected)]
 
 
 def test_a_wide_fit_begins_anew_in_the_basis_of_its_rows(runs):
