@@ -170,10 +170,15 @@ class LogisticObjective(ClassObjective, LinearObjective):
         # A saturated outlier pulls a column's centre away from the rows that have curvature. The
         # intercept's slope times that distance is then missing from the column's own.
         places, distances = self._off_centre
+        if not len(places):
+            return bound
         hidden = math.hypot(*gradient[self.n_coefs :].tolist()) * distances
         if penalty.has_l1:
             hidden = np.maximum(hidden - _HARMLESS * penalty.terms.l1[places], 0.0)
-        return min(max(bound, ridge_gap(penalty.l2[places], hidden)), value)
+        # The largest error may well add to its column's slope; all of them together do not.
+        l2, worst = penalty.l2[places], hidden.argmax(keepdims=True)
+        added = math.sqrt(max(bound, 0.0)) + math.sqrt(ridge_gap(l2[worst], hidden[worst]))
+        return min(max(added * added, ridge_gap(l2, hidden)), value)
 
     def expect_giants(self) -> None:
         """Prepare for a run from near the optimum, which depends on some `giant_rows`."""

@@ -35,6 +35,8 @@ _HEAVY = 1.5
 _MOST_STEPS, _MOST_QUASI_STEPS = 40, 200
 # Where the iteration ends, as a share of `tol`: near enough for the coefficients' eighth digit.
 _ACCURACY = 1e-8
+# The same for the quasi-Newton steps, whose estimate of the duality gap is a little low.
+_AIM = 0.6
 
 
 def _hessian_seconds(objective: LinearObjective, design: Design) -> float:
@@ -150,7 +152,7 @@ def _quasi_newton(
     points[0], gradient = w, np.empty(len(w))
     count, done = quasi_newton_steps(
         design.storage, objective.loss, (d,) if width == 1 else (d, width),
-        *design.blocking(np.zeros(width)), ALL_ROWS, objective.penalty.l2, inverse, 0.9 * tol,
+        *design.blocking(np.zeros(width)), ALL_ROWS, objective.penalty.l2, inverse, _AIM * tol,
         budget, steepest, coupling, objective.spare_residuals(), gradient, points, record,
     )  # fmt: skip
     if not (count or done):
