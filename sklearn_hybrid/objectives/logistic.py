@@ -213,7 +213,11 @@ class LogisticObjective(ClassObjective, LinearObjective):
         if self.width > 1:
             residuals = residuals.take(np.arange(0, len(residuals), self.width) + self.labels)
         sure = (np.abs(residuals) < _SURE) & (self.weights > 0.0)
-        return giant_rows(design, self.weights, sure.nonzero()[0])
+        found = giant_rows(design, self.weights, sure.nonzero()[0])
+        if len(found) or self.width == 1:
+            return found
+        # A row may be sure only that it is not of some class.
+        return giant_rows(design, self.weights, self.weights.nonzero()[0])
 
     def separates(self, w: Array) -> bool:
         residuals = self.residuals(w, None).reshape(-1, self.width)

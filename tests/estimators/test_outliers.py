@@ -69,6 +69,16 @@ def test_a_giant_is_found_whatever_the_offset_and_the_suspects(offset, n_sure):
     assert giant_rows(Design(X, 1), np.ones(100), np.arange(n_sure)).tolist() == [3]
 
 
+def test_a_giant_between_two_of_three_classes_is_found():
+    X, model = problem(0, (90, 8), 1e9)[0], HybridLogisticRegression()
+    data = model._check_data(X, np.arange(90) % 3, None)
+    objective = LogisticProblem(model, data).objective(1.0, 0.0)
+    coef = np.zeros((3, 8))
+    coef[2, 5] = -1e-7
+    w = np.append(coef.T, data.design.center @ coef.T)
+    assert objective.giant_rows(data.design, w, False).tolist() == [3]
+
+
 def test_a_run_whose_steps_gain_only_rounding_ends(monkeypatch):
     monkeypatch.setattr(descent, "search", lambda problem, step: (step.origin, 1.0))
     with pytest.warns(ConvergenceWarning, match="stopped making progress"):
