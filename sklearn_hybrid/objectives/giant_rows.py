@@ -10,8 +10,8 @@ import numpy as np
 from ..kernels.compiler import Array
 from .design import ALL_ROWS, Design
 
-# How many times the usual size of its column an entry must be. The solvers cope with 1e9.
-_GIANT = 1e6
+# How many times the usual size of its column an entry must be.
+_GIANT = 1e5
 # Rows from which the usual sizes are first guessed, which mostly ends the search.
 _GUESS_ROWS = 64
 # Where all rows are suspects, as on separable classes, most of this many groups have no giant.
