@@ -28,8 +28,8 @@ SEPARATED_LOSS = 1e-6
 _LEAST_LOG = -69.0
 # A giant row is pushed at least until the other classes are less likely than this.
 _SURE = 0.02
-# An error in a slope under this share of its L1 term leaves only a gap of second order.
-_HARMLESS = 1e-3
+# An error in a slope, as a share of its L1 term, leaves a relative gap of about its square.
+_HARMLESS_GAP = 1e-6
 # The modelled time that a confirming Hessian may always take: in any fit, and with giant rows.
 _AUDIT_SECONDS, _GIANT_AUDIT_SECONDS = 0.5, 600.0
 # The steps, each of which halves a giant row's loss, after which the others' slope shows.
@@ -174,7 +174,8 @@ class LogisticObjective(ClassObjective, LinearObjective):
             return bound
         hidden = math.hypot(*gradient[self.n_coefs :].tolist()) * distances
         if penalty.has_l1:
-            hidden = np.maximum(hidden - _HARMLESS * penalty.terms.l1[places], 0.0)
+            harmless = math.sqrt(max(bound / value, _HARMLESS_GAP))
+            hidden = np.maximum(hidden - harmless * penalty.terms.l1[places], 0.0)
         # The largest error may well add to its column's slope; all of them together do not.
         l2, worst = penalty.l2[places], hidden.argmax(keepdims=True)
         added = math.sqrt(max(bound, 0.0)) + math.sqrt(ridge_gap(l2[worst], hidden[worst]))
