@@ -20,6 +20,7 @@ from ..objectives.logistic import LogisticObjective, score_count
 from ..objectives.multinomial import MultinomialObjective
 from ..objectives.penalties import Penalty
 from ..solvers.base import Result
+from .giant_fits import fit_around
 from .inputs import check_features, check_labels, check_weights
 from .large_data import LargeClassificationData
 from .large_inputs import is_large
@@ -60,6 +61,16 @@ class ClassificationData(NamedTuple):
         """`labels` count, and `totals` weigh, only the classes that have weight."""
         kind = LogisticObjective if len(totals) == 2 else MultinomialObjective
         return kind(design, labels, self.weights, totals, penalty)
+
+
+class Fit(NamedTuple):
+    C: float
+    l1_ratio: float
+    coef: Array
+    intercept: Array
+    value: float  # of the summed loss, and the penalty over C
+    result: Result
+    separated: bool
 
 
 class LogisticProblem:
@@ -180,7 +191,7 @@ class LinearClassifier(ClassifierMixin, SparseCoefMixin, LinearModel):
             weights *= factors[labels]
             totals *= factors
         self._require_two_classes(totals)
-        design = self._design(X, weights, score_count(len(self.classes_)))
+        design = self._design(X, weights, score_count(len(self.classes_)), robust=True)
         return ClassificationData(design, labels, weights, totals)
 
     def _require_two_classes(self, totals: Array) -> None:
@@ -200,13 +211,12 @@ class LinearClassifier(ClassifierMixin, SparseCoefMixin, LinearModel):
             raise ValueError("class_weight must be finite and not negative.")
         return factors
 
-    def _fit_at(
-        self, data: ClassificationData, C: float, l1_ratio: float, earlier: Any
-    ) -> tuple[Result, str | None]:
-        """Set the coefficients. Return the solver's result, and what to warn of, if anything."""
+    def _solve(
+        self, data: ClassificationData, C: float, l1_ratio: float, earlier: Any,
+        has_giants: bool = False,
+    ) -> Fit:  # fmt: skip
         problem = LogisticProblem(self, data)
         objective = problem.objective(C, l1_ratio)
-        self._stream = after_rows(data.design.n_rows, problem.totals.sum())
         unit = C if math.isfinite(C) else 1.0
 
         def attributes(w: Array) -> dict[str, Any]:
@@ -222,46 +232,29 @@ class LinearClassifier(ClassifierMixin, SparseCoefMixin, LinearModel):
                 problem.coordinates.take_row_space(data.weights)
                 objective = problem.objective(C, l1_ratio)
         if result is None:
+            objective.has_giants = has_giants
             result = self._minimize(objective, problem.start(objective, earlier), unit, attributes)
-        self.__dict__.update(attributes(result.w))
-        cut_short = result.status == "stopped" or result.n_iter == self.max_iter
-        if not (result.certified or cut_short):
-            giants = objective.giant_rows(data.design, result.w, result.status == "converged")
-            if len(giants) and (found := self._fit_without(giants, data, C, l1_ratio)):
-                return found
-            if len(giants):
-                objective.expect_giants()
-                result = self._minimize(objective, result.w, unit, attributes)
-                self.__dict__.update(attributes(result.w))
+        w = objective.centred(result.w)
         if problem.width > 1:
-            shift = result.w - objective.centred(result.w)
-            result.history["objective"][-1:] -= 0.5 * unit * (objective.penalty.l2 @ shift**2)
-        return result, SEPARATED if objective.is_separated(result.w, result.value / unit) else None
+            excess = 0.5 * (objective.penalty.l2 @ (result.w - w) ** 2)
+            result.history["objective"][-1:] -= unit * excess
+        value = result.value / unit
+        separated = objective.is_separated(result.w, value)
+        fit = Fit(C, l1_ratio, *problem.coefficients(w), value, result, separated)
+        cut_short = result.status == "stopped" or result.n_iter == self.max_iter
+        if result.certified or cut_short or has_giants:
+            return fit
+        rows, sizes = objective.giant_rows()
+        return fit_around(self, data, rows, sizes, fit) if len(rows) else fit
 
-    def _fit_without(
-        self, rows: Array, data: ClassificationData, C: float, l1_ratio: float
-    ) -> tuple[Result, str | None] | None:
-        """`_fit_at` without `rows`, or those of them that then have no loss: that is the optimum.
-
-        Returns None, and leaves the coefficients, if every one of them is needed.
-        """
-        X, before = data.design.X, dict(vars(self))
-        while len(rows):
-            factors = np.ones(len(data.labels))
-            factors[rows] = 0.0
-            rest = data.reweighted(factors)
-            if np.count_nonzero(rest.totals) < np.count_nonzero(data.totals):
-                break
-            design = self._design(X, rest.weights, len(self.coef_))
-            found = self._fit_at(rest._replace(design=design), C, l1_ratio, None)
-            scores = X[rows] @ self.coef_.T + self.intercept_
-            scores = np.hstack([-scores, scores]) / 2.0 if len(self.coef_) == 1 else scores
-            logs = special.log_softmax(scores, axis=1)[np.arange(len(rows)), data.labels[rows]]
-            if not logs.any():
-                return found
-            rows = rows[logs == 0.0]
-        self.__dict__.update(before)
-        return None
+    def _fit_at(
+        self, data: ClassificationData, C: float, l1_ratio: float, earlier: Any
+    ) -> tuple[Result, str | None]:
+        """Set the coefficients. Return the solver's result, and what to warn of, if anything."""
+        self._stream = after_rows(data.design.n_rows, data.totals.sum())
+        fit = self._solve(data, C, l1_ratio, earlier)
+        self.coef_, self.intercept_ = fit.coef, fit.intercept
+        return fit.result, SEPARATED if fit.separated else None
 
     @by_partition
     def decision_function(self, X: Any) -> Array:

@@ -136,7 +136,7 @@ class LargeClassificationData:
         convert = _Labels(classes, np.maximum(np.cumsum(present) - 1, 0), factors * present)
         read = partial(_read, model.n_features_in_, convert)
         totals, intercept = self._table.sum(axis=1), bool(model.fit_intercept)
-        self.design = PartitionedDesign(partitions, read, rows, totals, intercept)
+        self.design = PartitionedDesign(partitions, read, rows, totals, intercept, robust=True)
 
     def objective(self, design: Any, labels: Array, totals: Array, penalty: Penalty) -> Any:
         kind = LogisticObjective if len(totals) == 2 else MultinomialObjective

@@ -61,14 +61,15 @@ class Coordinates:
         space, self.is_wide = RowSpace(self.design), False
         if space.coordinates is not None:
             reduced = Design(space.coordinates, self.design.n_threads)
-            self._space, self.design = space, reduced.for_training(weights, self.design.intercept)
+            # The coordinates are those of centred rows.
+            self.design = reduced.for_training(weights, self.design.intercept, reduced.center)
+            self._space = space
 
     def to_parameters(self, coef: Array, intercept: Array) -> Array:
         """`coef` has shape (width, n_features)."""
         table, bias = np.ascontiguousarray(coef.T), intercept + coef @ self.original.center
         if self._space is not None:
             table = self._space.reduce(table)
-            bias = bias + self.design.center @ table
         elif self._used is not None:
             table = table[self._used]
         return np.append(table, bias) if self.design.intercept else table.flatten()
@@ -79,7 +80,6 @@ class Coordinates:
         bias = table[-1] if self.design.intercept else np.zeros(table.shape[1])
         table = table[: self.design.n_features]
         if self._space is not None:
-            bias = bias - self.design.center @ table
             table = self._space.expand(table)
         elif self._used is not None:
             coef = np.zeros((table.shape[1], self.original.n_features))
@@ -117,11 +117,12 @@ class LinearModel(SolverEstimator):
         subject = f"A model of {width:,} x {n_features:,} coefficients"
         require_memory(needed, subject, "Use fewer features, classes or targets.")
 
-    def _design(self, X: Any, weights: Array, width: int) -> Design:
+    def _design(self, X: Any, weights: Array, width: int, robust: bool = False) -> Design:
         # Wide, dense data is fitted in the space of its rows where the penalty allows it.
         n, d = X.shape
         self._require_room(width, n, d, d if sparse.issparse(X) else min(n, d))
-        return Design(X, thread_count(self.n_jobs)).for_training(weights, bool(self.fit_intercept))
+        design = Design(X, thread_count(self.n_jobs))
+        return design.for_training(weights, bool(self.fit_intercept), robust=robust)
 
     def _is_isotropic(self) -> bool:
         """Tell whether all features are treated alike, and are unbounded."""

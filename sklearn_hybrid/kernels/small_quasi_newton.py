@@ -47,15 +47,14 @@ def _remaining(decrements: Array, nats: float) -> float:
 @kernel
 def quasi_newton_steps(
     X: Any, loss: Any, shape: Any, block_rows: int, scratch: Any, rows: Array,
-    l2: Array, inverse: Array, tol: float, budget: float, steepest: float, coupling: float,
+    l2: Array, inverse: Array, tol: float, budget: float, steepest: float,
     residuals: Array, gradient: Array, points: Array, record: Array,
 ) -> Any:  # fmt: skip
     """Step from ``points[0]`` until the relative duality gap is within `tol`.
 
     Returns how often, and whether it is: they also end when more than a `budget` of them seem to
     remain, or if the first has a slope over `steepest`. L-BFGS starts from the diagonal matrix
-    `inverse`. `gradient` is that of the last point. The gap is at least `coupling` times the
-    intercepts' squared slopes.
+    `inverse`. `gradient` is that of the last point.
     """
     size, width, first = len(l2), len(residuals) // len(loss.weights), np.int64(0)
     end = len(X.center) * width
@@ -91,7 +90,6 @@ def quasi_newton_steps(
 
         squares = _dot(gradient[end:], gradient[end:])
         gap = ridge_gap(l2[:end], gradient) + _INTERCEPT_WEIGHT * width * squares / value
-        gap = max(gap, coupling * squares)
         if gap <= tol * value:
             return count, True
         nats = math.log(gap / (tol * value))

@@ -92,8 +92,6 @@ class Objective(ABC):
         Whether a stochastic step reads and writes only a few of the parameters.
     caution : float
         The margin on a gap that is estimated from progress alone.
-    patience : int
-        The iterations without a better duality gap after which an estimate must do.
     sizes : ndarray or float
         The natural size of each parameter, which sets the length of a finite difference.
     has_curvature : bool
@@ -114,7 +112,6 @@ class Objective(ABC):
     tiny = False
     touches_few = False
     caution = 30.0
-    patience = 10
     sizes: Array | float = 1.0
     has_curvature = True
     threaded_blas = False
@@ -266,6 +263,10 @@ class Objective(ABC):
     def needs_certificate(self) -> bool:
         """Tell whether a fit should go on until `gap_bound` itself is small."""
         return False
+
+    def patience(self) -> int:
+        """Return the iterations without a better duality gap after which an estimate must do."""
+        return 10
 
     def relative_error(self, w: Array, error: Array) -> float:
         """Return how large `error` is beside `w`, for models that promise accurate parameters."""

@@ -1,11 +1,17 @@
-"""Where to centre the columns of X. That only conditions a problem, so a sample's means will do."""
+"""Where to centre the columns of X. That only conditions a problem, so a sample's means will do.
+
+A `robust` centre ignores outliers. A classifier needs one: an outlier on its own class's side has
+no curvature, so the other rows would see its column as a near copy of the intercept. That slows
+every solver, and hides the column's slope from the duality gap.
+"""
 
 import math
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ..kernels.compiler import Array
+from ..kernels.bulk import gather_columns, move_to_bulk
+from ..kernels.compiler import Array, frozen
 from .base import Batch
 
 if TYPE_CHECKING:
@@ -17,6 +23,8 @@ _DENSE_ROWS, SPARSE_ROWS = 256, 1024
 _SAMPLING_SECONDS = 1e-5
 # Sparse columns that fewer rows store are not centred: it would gain little, and cost laziness.
 _CENTRED_DENSITY = 1 / 32
+# Where the rows lie that show a column's bulk. Any few of the first are spread over all of X.
+_PROBES = np.arange(64) * (math.sqrt(5.0) - 1.0) / 2.0 % 1.0
 
 
 class SparseCentre(NamedTuple):
@@ -35,7 +43,15 @@ def _sample(design: Design, weights: Array, size: int) -> tuple[Batch, Array]:
     return None, weights
 
 
-def dense_centre(design: Design, weights: Array, center: Array | None) -> tuple[Array, Array]:
+def _probes(rows: Batch, chosen: Array) -> Array:
+    """Return scattered rows of a sample, among those whose `chosen` weight is not zero."""
+    counted = chosen.nonzero()[0] if rows is None else rows[chosen > 0.0]
+    return counted.take((_PROBES * len(counted)).astype(np.int64))
+
+
+def dense_centre(
+    design: Design, weights: Array, center: Array | None, robust: bool
+) -> tuple[Array, Array]:
     """Return the centre, which is `center` if given, and a rough size of each centred column."""
     rows, chosen = _sample(design, weights, _DENSE_ROWS)
     origin = center
@@ -44,10 +60,28 @@ def dense_centre(design: Design, weights: Array, center: Array | None) -> tuple[
         heaviest = chosen.argmax()
         origin = design.X[heaviest if rows is None else rows[heaviest]].astype(np.float64)
     mean, square = design.raw_moments(weights, rows, origin) / (chosen.sum() or 1.0)
-    return origin + mean if center is None else center, np.sqrt(square)
+    if center is None:
+        center = origin + mean
+        if robust:
+            values = design.storage.values
+            values = values if design.X.flags.c_contiguous else values.T
+            move_to_bulk(values, _probes(rows, chosen), square - mean * mean, center)
+    return center, np.sqrt(square)
 
 
-def sparse_centre(design: Design, weights: Array, given: Array | None) -> SparseCentre:
+def _sparse_bulk(
+    design: Design, rows: Array, columns: Array, means: Array, squares: Array
+) -> Array:
+    """Return the robust centres of `columns`, which have these `means` and mean `squares`."""
+    table, center = np.zeros((len(rows), len(columns))), means.copy()
+    gather_columns(design.storage, rows, design.places(columns), table)
+    move_to_bulk(frozen(table), np.arange(len(rows)), squares - means * means, center)
+    return center
+
+
+def sparse_centre(
+    design: Design, weights: Array, given: Array | None, robust: bool
+) -> SparseCentre:
     rows, chosen = _sample(design, weights, SPARSE_ROWS)
     total, (sums, squares) = chosen.sum() or 1.0, design.raw_moments(weights, rows)
     center = given
@@ -56,7 +90,10 @@ def sparse_centre(design: Design, weights: Array, given: Array | None) -> Sparse
             design.entry_counts(rows) >= math.ceil(_CENTRED_DENSITY * len(chosen))
         )
         center = np.zeros(design.n_features)
-        center[shifted] = sums[shifted] / total
+        center[shifted] = means = sums[shifted] / total
+        if robust and len(shifted):
+            probes, square = _probes(rows, chosen), squares[shifted] / total
+            center[shifted] = _sparse_bulk(design, probes, shifted, means, square)
         shifted = shifted[center[shifted] != 0.0]
     else:
         shifted = np.flatnonzero(center)
@@ -71,6 +108,7 @@ def sparse_centre(design: Design, weights: Array, given: Array | None) -> Sparse
     stored[offset] = center[offset]
     if given is None:
         # A second pass removes the rounding of the first, so a constant column is zero.
-        center[offset] += design.raw_moments(weights, rows, stored)[0, offset] / total
+        errors = design.raw_moments(weights, rows, stored)[0, offset] / total
+        center[offset] += np.where(center[offset] == sums[offset] / total, errors, 0.0)
         stored[offset] = center[offset]
     return SparseCentre(center, stored, np.setdiff1d(shifted, offset))

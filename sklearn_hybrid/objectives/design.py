@@ -82,21 +82,23 @@ class Design:
         """Zeros until `for_training`; they are not made for a sparse X that never asks."""
         return np.zeros(self.n_features)
 
-    def for_training(self, weights: Array, intercept: bool, center: Array | None = None) -> Design:
-        """Return the design of a fit: centred near the weighted mean, or at `center`."""
+    def for_training(
+        self, weights: Array, intercept: bool, center: Array | None = None, robust: bool = False
+    ) -> Design:
+        """Return the design of a fit: centred as `centring` says, or at `center`."""
         if self.is_sparse and self._has_duplicates():
             X = self.X.copy()
             X.sum_duplicates()
-            return Design(X, self.n_threads).for_training(weights, intercept, center)
+            return Design(X, self.n_threads).for_training(weights, intercept, center, robust)
         new = self._copy()
         new.intercept, new.n_lines = intercept, self.n_features + intercept
         if not self.is_sparse:
             new.center, new._spread = dense_centre(
-                self, weights, center if intercept else self.center
+                self, weights, center if intercept else self.center, robust
             )
             new.storage = type(self.storage)(self.storage.values, new.center)
         elif intercept:
-            new.center, stored, new.shifted = sparse_centre(self, weights, center)
+            new.center, stored, new.shifted = sparse_centre(self, weights, center, robust)
             new.storage, new.shift = self.storage._replace(center=stored), new.center[new.shifted]
         return new
 

@@ -7,55 +7,46 @@ gap certifies is therefore searched for such rows.
 
 import numpy as np
 
+from ..kernels.bulk import add_log_sizes
 from ..kernels.compiler import Array
 from .design import ALL_ROWS, Design
+from .linear import LinearObjective
 
 # How many times the usual size of its column an entry must be.
 _GIANT = 1e5
 # Rows from which the usual sizes are first guessed, which mostly ends the search.
-_GUESS_ROWS = 64
-# Where all rows are suspects, as on separable classes, most of this many groups have no giant.
-_GROUPS = 7
-# A few outliers among the rows that fix a dense centre move it by this share of the spread.
-_OFF_CENTRE = 0.15
+_GUESS_ROWS = 32
+# Entries over this many times their column's geometric mean are left out of a second one.
+_TRIMMED = 100.0
+
+NO_GIANTS = ALL_ROWS, np.empty(0)
 
 
-def off_centre(design: Design) -> Array:
-    """Return how far outliers may have pulled each column's centre from its other rows."""
-    return np.abs(design.center) if design.is_sparse else _OFF_CENTRE * design.spread()
+def _usual_sizes(design: Design, rows: Array, limits: Array) -> Array:
+    """Return geometric means of the entries that are not zero; that of all, where none is."""
+    logs, counts = np.zeros((2, design.n_features))
+    add_log_sizes(design.storage, rows, limits, logs, counts)
+    sizes, seen = np.full(len(logs), np.exp(logs.sum() / (counts.sum() or 1.0))), counts.nonzero()
+    sizes[seen] = np.exp(logs[seen] / counts[seen])
+    return sizes
 
 
-def _median_squares(design: Design, counts: Array, rows: Array) -> Array:
-    """Return each column's mean square in the middle one of several groups of `rows`."""
-    groups = [rows[k::_GROUPS].copy() for k in range(min(_GROUPS, len(rows)))]
-    return np.median(
-        [design.raw_moments(counts, group)[1] / len(group) for group in groups], axis=0
+def giant_rows(objective: LinearObjective) -> tuple[Array, Array]:
+    """Return the rows with an entry that dwarfs its column's others, and by what factor."""
+    design, penalty, weights = objective.design, objective.penalty, objective.weights
+    rows, total, d = weights.nonzero()[0], weights.sum(), design.n_features
+    largest = np.sqrt(objective.column_squares[:d] * (len(rows) / total))
+    some = rows[:: 1 + len(rows) // _GUESS_ROWS].copy()
+    if not np.count_nonzero(largest > _GIANT * _usual_sizes(design, some, np.full(d, np.inf))):
+        return NO_GIANTS
+    usual = _usual_sizes(design, rows, _TRIMMED * _usual_sizes(design, rows, np.full(d, np.inf)))
+    # Where the penalty leaves the usual entries no effect, a giant has nothing to hide.
+    l1, l2 = (
+        terms[: objective.n_coefs : objective.width] for terms in (penalty.terms.l1, penalty.l2)
     )
-
-
-def giant_rows(design: Design, weights: Array, suspects: Array) -> Array:
-    """Return those of the sorted `suspects` with an entry that dwarfs its column's other rows."""
-    if not len(suspects):
-        return ALL_ROWS
-    plain, others = Design(design.X, design.n_threads), np.sign(weights)
-    if not plain.is_sparse:
-        # A column's offset would hide an entry that dwarfs only its spread.
-        a, b, c = (design.X[i].astype(np.float64) for i in (0, design.n_rows // 2, -1))
-        middle = np.clip(a, np.minimum(b, c), np.maximum(b, c))
-        plain.storage = plain.storage._replace(center=middle)
-    largest = plain.raw_moments(others, suspects)[1] / _GIANT**2
-    others[suspects] = 0.0
-    some = np.arange(0, design.n_rows, 1 + design.n_rows // _GUESS_ROWS)
-    for batch in (some, None):
-        if others.any():
-            usual = plain.raw_moments(others, batch)[1] / design.n_rows
-        else:
-            usual = _median_squares(plain, np.sign(weights), suspects if batch is None else batch)
-        if not np.count_nonzero(largest > usual):
-            return ALL_ROWS
-    dwarfed = (largest > usual) & (usual > 1e-290)
-    if not dwarfed.any():
-        return ALL_ROWS
+    matters = usual * total > 1e-3 * (l1 + np.sqrt(l2 * total)) + 1e-140
+    dwarfed = matters & (largest > _GIANT * usual)
     with np.errstate(all="ignore"):
-        sizes = plain.row_norms(np.where(dwarfed, 1.0 / usual, 0.0))
-    return suspects[sizes[suspects] > _GIANT**2]
+        factors = np.append(np.where(dwarfed, usual**-2.0, 0.0), 0.0)
+        sizes = np.sqrt(design.row_norms(factors)[rows])
+    return rows[sizes > _GIANT], sizes[sizes > _GIANT]

@@ -9,11 +9,10 @@ import numpy as np
 from ..kernels.compiler import Array
 from ..kernels.losses import LogisticLoss, SoftmaxLoss
 from ..kernels.probabilities import row_variances, wrong_odds
-from ..kernels.separable import ridge_gap
 from ..kernels.threads import part_count, run_slices
 from .base import Batch, CurvatureModel, Shortcut
-from .design import ALL_ROWS, Design, listed
-from .giant_rows import giant_rows, off_centre
+from .design import Design, listed
+from .giant_rows import NO_GIANTS, giant_rows
 from .grams import gram
 from .iterated_hessian import iterated_models
 from .linear import LinearObjective
@@ -26,10 +25,6 @@ from .small_logistic import logistic_shortcut
 SEPARATED_LOSS = 1e-6
 # No class starts with a lower log-probability.
 _LEAST_LOG = -69.0
-# A giant row is pushed at least until the other classes are less likely than this.
-_SURE = 0.02
-# An error in a slope, as a share of its L1 term, leaves a relative gap of about its square.
-_HARMLESS_GAP = 1e-6
 # The modelled time that a confirming Hessian may always take: in any fit, and with giant rows.
 _AUDIT_SECONDS, _GIANT_AUDIT_SECONDS = 0.5, 600.0
 # The steps, each of which halves a giant row's loss, after which the others' slope shows.
@@ -56,6 +51,8 @@ class ClassObjective(DesignObjective):
     """What the logistic loss adds to a linear objective, wherever its rows are."""
 
     saturates = True
+    # Whether the optimum is known to depend on some `giant_rows`.
+    has_giants = False
     _null_intercepts: Array
     _separable_under: Penalty | None = None
 
@@ -80,12 +77,9 @@ class ClassObjective(DesignObjective):
             self._separable_under = penalty
         return self.has_no_minimum
 
-    def giant_rows(self, design: Design, w: Array, evaluated: bool) -> Array:
-        """Return rows of the original `design` that may hide the optimum from `w`.
-
-        `evaluated` says that the latest pass was on all rows, and near `w`.
-        """
-        return ALL_ROWS
+    def giant_rows(self) -> tuple[Array, Array]:
+        """Return the rows that may hide the optimum, and their sizes beside the others'."""
+        return NO_GIANTS
 
     def start(self) -> Array:
         """Return the parameters of the intercept-only model."""
@@ -112,7 +106,6 @@ class LogisticObjective(ClassObjective, LinearObjective):
 
     # Whether each fit leaves its curvature to the next, which then needs no quasi-Newton steps.
     on_path = False
-    _has_giants = False
 
     def __init__(
         self, design: Design, labels: Array, weights: Array, totals: Array, penalty: Penalty
@@ -156,42 +149,16 @@ class LogisticObjective(ClassObjective, LinearObjective):
         metric.faithful = False
         return metric
 
-    @functools.cached_property
-    def _off_centre(self) -> tuple[Array, Array]:
-        """The first parameters of the centred columns, and how far outliers may have moved them."""
-        sizes = off_centre(self.design)
-        columns = sizes.nonzero()[0]
-        return columns * self.width, sizes[columns]
-
-    def gap_bound(self, w: Array, value: float, gradient: Array) -> float:
-        bound, penalty = super().gap_bound(w, value, gradient), self.penalty
-        if not (self.design.intercept and bound < value) or self.has_no_minimum:
-            return bound
-        # A saturated outlier pulls a column's centre away from the rows that have curvature. The
-        # intercept's slope times that distance is then missing from the column's own.
-        places, distances = self._off_centre
-        if not len(places):
-            return bound
-        hidden = math.hypot(*gradient[self.n_coefs :].tolist()) * distances
-        if penalty.has_l1:
-            harmless = math.sqrt(max(bound / value, _HARMLESS_GAP))
-            hidden = np.maximum(hidden - harmless * penalty.terms.l1[places], 0.0)
-        # The largest error may well add to its column's slope; all of them together do not.
-        l2, worst = penalty.l2[places], hidden.argmax(keepdims=True)
-        added = math.sqrt(max(bound, 0.0)) + math.sqrt(ridge_gap(l2[worst], hidden[worst]))
-        return min(max(added * added, ridge_gap(l2, hidden)), value)
-
-    def expect_giants(self) -> None:
-        """Prepare for a run from near the optimum, which depends on some `giant_rows`."""
-        self._has_giants, self.patience, self.first_batch = True, _GIANT_PATIENCE, self.n_examples
+    def patience(self) -> int:
+        return _GIANT_PATIENCE if self.has_giants else super().patience()
 
     def audit_budget(self, work: float) -> float:
         """Beside an outlier, progress can be slow far from the optimum."""
-        seconds = _GIANT_AUDIT_SECONDS if self._has_giants else _AUDIT_SECONDS
+        seconds = _GIANT_AUDIT_SECONDS if self.has_giants else _AUDIT_SECONDS
         return max(super().audit_budget(work), seconds / self.pass_seconds)
 
     def needs_certificate(self) -> bool:
-        return (self._has_giants and self.is_penalised) or super().needs_certificate()
+        return (self.has_giants and self.is_penalised) or super().needs_certificate()
 
     def odds(self, w: Array, loss: float) -> float:
         # The plane is lowered by a Kullback-Leibler divergence, which χ² bounds.
@@ -209,16 +176,8 @@ class LogisticObjective(ClassObjective, LinearObjective):
             self._curvature_at = (w, batch)
         return out
 
-    def giant_rows(self, design: Design, w: Array, evaluated: bool) -> Array:
-        residuals = self._residuals if evaluated else self.residuals(w, None)
-        if self.width > 1:
-            residuals = residuals.take(np.arange(0, len(residuals), self.width) + self.labels)
-        sure = (np.abs(residuals) < _SURE) & (self.weights > 0.0)
-        found = giant_rows(design, self.weights, sure.nonzero()[0])
-        if len(found) or self.width == 1:
-            return found
-        # A row may be sure only that it is not of some class.
-        return giant_rows(design, self.weights, self.weights.nonzero()[0])
+    def giant_rows(self) -> tuple[Array, Array]:
+        return giant_rows(self)
 
     def separates(self, w: Array) -> bool:
         residuals = self.residuals(w, None).reshape(-1, self.width)

@@ -17,11 +17,11 @@ _CENTER_PARTITIONS = 3
 type Reader = Callable[..., tuple[Any, Array, Array] | None]
 
 
-def _describe(read: Reader, intercept: bool, index: int, *blocks: Any) -> Terms:
+def _describe(read: Reader, intercept: bool, robust: bool, index: int, *blocks: Any) -> Terms:
     rows = read(index, *blocks)
     assert rows is not None
     X, _, weights = rows
-    design = Design(X, 1).for_training(weights, intercept)
+    design = Design(X, 1).for_training(weights, intercept, robust=robust)
     return {index: (design.center, design.spread(), design.is_sparse, X.size / X.shape[0])}
 
 
@@ -34,15 +34,16 @@ class PartitionedDesign:
     shift = np.empty(0)  # each partition decides that for itself
 
     def __init__(
-        self, partitions: Partitions, read: Reader, rows: Array, totals: Array, intercept: bool
-    ) -> None:
+        self, partitions: Partitions, read: Reader, rows: Array, totals: Array, intercept: bool,
+        robust: bool = False,
+    ) -> None:  # fmt: skip
         self.partitions, self.read, self.rows, self.totals = partitions, read, rows, totals
         live = np.flatnonzero(totals > 0.0)
         # Evenly spaced along the weights, so that a small partition seldom stands for the rest.
         marks = (np.arange(_CENTER_PARTITIONS) + 0.5) / _CENTER_PARTITIONS * totals.sum()
         chosen = np.unique(live[np.searchsorted(np.cumsum(totals[live]), marks)]).tolist()
         self.typical = chosen[len(chosen) // 2]
-        found = partitions.total(partial(_describe, read, intercept), chosen).values()
+        found = partitions.total(partial(_describe, read, intercept, robust), chosen).values()
         centers, spreads, sparse, stored = map(np.array, zip(*found, strict=True))
         # Deviations from an actual centre are exactly zero in a constant column.
         self.center = centers[0] + (centers - centers[0]).mean(axis=0)

@@ -11,7 +11,6 @@ from ..kernels.small_newton import GramWork, newton_steps
 from ..kernels.small_quasi_newton import quasi_newton_steps
 from .base import Shortcut
 from .design import ALL_ROWS, Design
-from .giant_rows import off_centre
 from .grams import NO_TARGETS, gram_seconds, row_gram_seconds, work_block
 from .linear import LinearObjective, factor_seconds
 
@@ -147,13 +146,12 @@ def _quasi_newton(
     # only if they are correlated with one another, which takes more steps.
     steepest = objective.weights.sum() * max(width - 1, 1) * (1.0 + (d / design.n_rows) ** 0.5) ** 2
     steepest = float(steepest) if budget < _CORRELATED_STEPS else math.inf
-    coupling = ridge_gap(objective.penalty.l2[: d * width : width].copy(), off_centre(design))
     points, record = np.empty((_MOST_QUASI_STEPS, len(w))), np.empty((_MOST_QUASI_STEPS, 4))
     points[0], gradient = w, np.empty(len(w))
     count, done = quasi_newton_steps(
         design.storage, objective.loss, (d,) if width == 1 else (d, width),
         *design.blocking(np.zeros(width)), ALL_ROWS, objective.penalty.l2, inverse, _AIM * tol,
-        budget, steepest, coupling, objective.spare_residuals(), gradient, points, record,
+        budget, steepest, objective.spare_residuals(), gradient, points, record,
     )  # fmt: skip
     if not (count or done):
         return None

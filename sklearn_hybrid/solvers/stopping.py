@@ -133,6 +133,6 @@ class Stopping:
             self._best_bound = min(self._best_bound, bound)
         return (
             decrement > _HOPELESS * self.tol
-            and self._unimproved < self.problem.objective.patience
+            and self._unimproved < self.problem.objective.patience()
             and self.problem.objective.needs_certificate()
         )

@@ -1,0 +1,74 @@
+"""A classifier's optimum when it has `giant_rows`, which no solver resolves at their full size.
+
+Such a row is in effect a constraint: stay on my class's side. So it is first left out, and if the
+fit then breaks the constraint, it is shrunk towards the centre to a size that float64 can handle.
+Either fit is the optimum if the row has next to no loss in it, both as fitted and as given.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import sparse, special
+
+from ..kernels.compiler import Array
+
+if TYPE_CHECKING:
+    from .classifier import ClassificationData, Fit, LinearClassifier
+
+# A row that is shrunk to s times the usual size mostly costs a relative gap of under 10 / s.
+_SIZE_TIMES_TOL = 100.0
+# No solver resolves the sizes that a smaller tolerance would ask for.
+_LEAST_TOL = 1e-8
+# A row with a higher loss than this holds no constraint, but is at odds with another giant.
+_MOST_LOSS = 0.01
+
+
+def _losses(X: Any, labels: Array, rows: Array, fit: Fit) -> Array:
+    scores = X[rows] @ fit.coef.T + fit.intercept
+    scores = np.hstack([-scores, scores]) / 2.0 if len(fit.coef) == 1 else scores
+    return -special.log_softmax(scores, axis=1)[np.arange(len(rows)), labels[rows]]
+
+
+def _shrunk(X: Any, center: Array, rows: Array, shares: Array) -> Any:
+    """Return a copy of X whose `rows` keep these `shares` of their distance from `center`."""
+    if not sparse.issparse(X):
+        X = X.astype(np.float64)
+        X[rows] = center + shares[:, None] * (X[rows] - center)
+        return X
+    kept = np.ones(X.shape[0])
+    kept[rows] = shares
+    added = sparse.csr_matrix(1.0 - kept[:, None]) @ sparse.csr_matrix(center)
+    return sparse.diags(kept, format="csr") @ X + added
+
+
+def fit_around(
+    model: LinearClassifier, data: ClassificationData, rows: Array, sizes: Array, first: Fit
+) -> Fit:
+    """Improve on the `first` fit. The giant `rows` are `sizes` times as large as the others."""
+    X, labels, width = data.design.X, data.labels, len(first.coef)
+    factors = np.ones(len(labels))
+    factors[rows] = 0.0
+    rest = data.reweighted(factors)
+    if np.count_nonzero(rest.totals) == np.count_nonzero(data.totals):
+        rest = rest._replace(design=model._design(X, rest.weights, width, robust=True))
+        fit = model._solve(rest, first.C, first.l1_ratio, None)
+        if not _losses(X, labels, rows, fit).any():
+            return fit
+    tol = max(model.tol, _LEAST_TOL)
+    shares = _SIZE_TIMES_TOL / tol / sizes
+    while True:
+        rows, shares, posed = rows[shares < 1.0], shares[shares < 1.0], data
+        if len(rows):
+            shrunk = _shrunk(X, data.design.center, rows, shares)
+            posed = data._replace(design=model._design(shrunk, data.weights, width, robust=True))
+        fit = model._solve(posed, first.C, first.l1_ratio, (first.coef, first.intercept), True)
+        fitted = _losses(posed.design.X, labels, rows, fit)
+        at_odds = (fitted > _MOST_LOSS) | (_losses(X, labels, rows, fit) > fitted)
+        # The dual objective of the given rows is lower than that of the shrunk by their entropy.
+        gap = data.weights[rows] @ (fitted + special.entr(fitted)) / fit.value
+        if at_odds.any():
+            shares[at_odds] = 1.0
+        elif gap > 0.3 * tol:
+            shares *= 10.0 * gap / tol
+        else:
+            return fit
