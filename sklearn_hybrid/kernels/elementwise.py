@@ -73,6 +73,18 @@ def product(x: Array, y: Array) -> Array:
 
 
 @kernel
+def _weighted_square(v: Array, weights: Array) -> float:
+    total = 0.0
+    for j in range(len(v)):
+        total += weights[j] * v[j] * v[j]
+    return total
+
+
+def weighted_square(v: Array, weights: Array) -> float:
+    return shared(_weighted_square, v, weights)
+
+
+@kernel
 def _slopes(w: Array, gradient: Array, new_w: Array, new_gradient: Array) -> Any:
     before = after = 0.0
     for j in range(len(w)):
@@ -85,6 +97,16 @@ def _slopes(w: Array, gradient: Array, new_w: Array, new_gradient: Array) -> Any
 def slopes(w: Array, gradient: Array, new_w: Array, new_gradient: Array) -> Any:
     """Return the slope along ``new_w - w`` at its two ends."""
     return shared(_slopes, w, gradient, new_w, new_gradient)
+
+
+@kernel
+def step_products(w: Array, gradient: Array, new_w: Array, new_gradient: Array) -> Any:
+    """Return ``s·s``, ``s·y`` and ``y·y`` for a step s and its change y of the gradient."""
+    ss = sy = yy = 0.0
+    for j in range(len(w)):
+        s, y = new_w[j] - w[j], new_gradient[j] - gradient[j]
+        ss, sy, yy = ss + s * s, sy + s * y, yy + y * y
+    return ss, sy, yy
 
 
 @kernel

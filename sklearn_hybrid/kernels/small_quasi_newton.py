@@ -12,7 +12,7 @@ from .compiler import Array, helper, kernel
 from .separable import ridge_gap
 from .small_newton import evaluate
 from .tiles import SLACK
-from .vectors import first_half, rescaled, second_half, store_pair
+from .vectors import diagonal_direction, rescaled, store_pair
 
 _MEMORY = 20
 # Fewer steps do not show the pace.
@@ -59,7 +59,7 @@ def quasi_newton_steps(
     size, width, first = len(l2), len(residuals) // len(loss.weights), np.int64(0)
     end = len(X.center) * width
     w, g = np.zeros(end + width + SLACK), np.zeros(end + width + SLACK)
-    S, Y, sy = np.empty((_MEMORY, size)), np.empty((_MEMORY, size)), np.zeros((_MEMORY, _MEMORY))
+    S, Y, ys = np.empty((_MEMORY, size)), np.empty((_MEMORY, size)), np.zeros((_MEMORY, _MEMORY))
     step, y = np.zeros(size), np.zeros(size)
     count, n_pairs, newest, passes = -1, 0, int(first) - 1, 0.0
     value, slope, length, gamma = np.inf, 0.0, 1.0, 1.0
@@ -75,12 +75,10 @@ def quasi_newton_steps(
         curvature = length * (_dot(step, g) - slope)
         if count >= 0 and curvature > -1e-10 * length * slope:
             newest, n_pairs = (newest + 1) % _MEMORY, min(n_pairs + 1, _MEMORY)
-            products = store_pair(
+            store_pair(
                 points[count], gradient, w[:size], g[:size], curvature**-0.5,
-                S, Y, newest, n_pairs, y, first, size,
+                S, Y, newest, n_pairs, y, ys, first, size,
             )  # fmt: skip
-            for k in range(n_pairs):
-                sy[k, newest] = products[k]
             gamma = rescaled(gamma, -slope * length * length / curvature)
         count, value = count + 1, new
         for p in range(size):
@@ -96,10 +94,7 @@ def quasi_newton_steps(
         judged = count >= max(_PATIENCE, budget / 3)
         if judged and _remaining(record[1 : count + 1, 3], nats) > budget:
             break
-        alpha, q = first_half(S[:n_pairs], Y[:n_pairs], sy, newest, gradient)
-        for p in range(size):
-            q[p] *= inverse[p]
-        step = second_half(S[:n_pairs], Y[:n_pairs], sy, newest, alpha, q, gamma)
+        diagonal_direction(S, Y, ys, newest, n_pairs, gradient, inverse, gamma, step)
         slope, length = _dot(step, gradient), 1.0
         if not count and -slope > steepest:
             break

@@ -6,7 +6,7 @@ import numpy as np
 from numba.extending import register_jitable
 
 from . import lanes
-from .compiler import Array, kernel
+from .compiler import Array, helper, kernel
 from .lanes import LANES, zeros
 from .partial import load_part, store_part
 from .rows import index
@@ -29,24 +29,15 @@ def rescaled(gamma: float, best: float) -> float:
 
 @kernel
 def store_pair(
-    w: Array,
-    gradient: Array,
-    new_w: Array,
-    new_gradient: Array,
-    scale: float,
-    S: Array,
-    Y: Array,
-    k: int,
-    count: int,
-    full_y: Array,
-    start: int,
-    stop: int,
-) -> Array:
-    """Store the scaled step in ``S[k]`` and the gradient's change in ``Y[k]``; return ``S y``."""
+    w: Array, gradient: Array, new_w: Array, new_gradient: Array, scale: float, S: Array, Y: Array,
+    k: int, count: int, full_y: Array, ys: Array, start: int, stop: int,
+) -> None:  # fmt: skip
+    """Store the scaled step in ``S[k]``, the gradient's change in ``Y[k]``, and ``ys[k] = S y``."""
     for j in range(index(start), index(stop)):
         S[k, j] = scale * (new_w[j] - w[j])
         Y[k, j] = full_y[j] = scale * (new_gradient[j] - gradient[j])
-    return dots(S[:count], full_y, start, stop)
+    for other, product in enumerate(dots(S[:count], full_y, start, stop)):
+        ys[k, other] = product
 
 
 @kernel
@@ -77,52 +68,69 @@ def combine(a: float, v: Array, M: Array, b: Array, out: Array, start: int, stop
                 out[j] += factor * M[k, j]
 
 
+@helper
+def _place(newest: int, age: int, count: int) -> Any:
+    """Return where a pair is in the ring, without the division that ``%`` would take."""
+    return index(newest - age + (count if age > newest else 0))
+
+
 @kernel
-def first_loop(sy: Array, newest: int, sg: Array) -> Array:
-    """Return minus the alphas of the L-BFGS recursion, from ``sy[a, b] = s_a·y_b`` and ``S g``."""
+def first_loop(ys: Array, newest: int, sg: Array) -> Array:
+    """Return minus the alphas of the L-BFGS recursion, from ``ys[a, b] = y_a·s_b`` and ``S g``."""
     count = len(sg)
     alpha = np.empty(count)
     for age in range(count):
-        a = (newest - age) % count
+        a = _place(newest, age, count)
         total = sg[a]
         for younger in range(age):
-            b = (newest - younger) % count
-            total += alpha[b] * sy[a, b]
-        alpha[a] = -total / sy[a, a]
+            b = _place(newest, younger, count)
+            total += alpha[b] * ys[b, a]
+        alpha[a] = -total
     return alpha
 
 
 @kernel
-def second_loop(sy: Array, newest: int, alpha: Array, yr: Array, gamma: float) -> Array:
+def second_loop(ys: Array, newest: int, alpha: Array, yr: Array, gamma: float) -> Array:
     """Return the coefficients ``beta - alpha`` of the steps in the descent direction."""
     count = len(yr)
     out = np.empty(count)
     for age in range(count - 1, -1, -1):
-        a = (newest - age) % count
+        a = _place(newest, age, count)
         total = gamma * yr[a]
         for older in range(age + 1, count):
-            b = (newest - older) % count
-            total -= out[b] * sy[b, a]
-        out[a] = total / sy[a, a] + alpha[a]
+            b = _place(newest, older, count)
+            total -= out[b] * ys[a, b]
+        out[a] = total + alpha[a]
     return out
 
 
 @kernel
-def first_half(S: Array, Y: Array, sy: Array, newest: int, g: Array) -> Any:
+def first_half(S: Array, Y: Array, ys: Array, newest: int, g: Array) -> Any:
     """Return the result of `first_loop`, and the vector that the initial matrix multiplies."""
-    alpha, q = first_loop(sy, newest, dots(S, g, 0, len(g))), np.empty(len(g))
+    alpha, q = first_loop(ys, newest, dots(S, g, 0, len(g))), np.empty(len(g))
     combine(1.0, g, Y, alpha, q, 0, len(g))
     return alpha, q
 
 
 @kernel
 def second_half(
-    S: Array, Y: Array, sy: Array, newest: int, alpha: Array, r: Array, gamma: float
-) -> Array:
-    """Return the descent direction, given that product as ``gamma · r``."""
-    steps, out = second_loop(sy, newest, alpha, dots(Y, r, 0, len(r)), gamma), np.empty(len(r))
+    S: Array, Y: Array, ys: Array, newest: int, alpha: Array, r: Array, gamma: float, out: Array
+) -> None:
+    """Put the descent direction in `out`, given that product as ``gamma · r``."""
+    steps = second_loop(ys, newest, alpha, dots(Y, r, 0, len(r)), gamma)
     combine(-gamma, r, S, steps, out, 0, len(r))
-    return out
+
+
+@kernel
+def diagonal_direction(
+    S: Array, Y: Array, ys: Array, newest: int, count: int, g: Array, inverse: Array, gamma: float,
+    out: Array,
+) -> None:  # fmt: skip
+    """Both halves, for the first `count` pairs and the initial matrix ``gamma · diag(inverse)``."""
+    alpha, q = first_half(S[:count], Y[:count], ys, newest, g)
+    for j in range(len(q)):
+        q[j] *= inverse[j]
+    second_half(S[:count], Y[:count], ys, newest, alpha, q, gamma, out)
 
 
 @kernel

@@ -6,6 +6,7 @@ and the curvatures that its steps meet bound that number from below, at no cost.
 
 import math
 
+from ..kernels.elementwise import step_products
 from .base import Point, Problem
 from .direction import Auditor, Direction, Step
 
@@ -45,10 +46,9 @@ class Deferred(Auditor):
         self._count += 1
         if self._count % _STRIDE or self._price == math.inf or old.batch is not None:
             return
-        s, y = new.w - old.w, new.gradient - old.gradient
-        if (sy := s.dot(y)) > 0.0:
-            self._least = min(self._least, sy / s.dot(s))
-            self._most = max(self._most, y.dot(y) / sy)
+        ss, sy, yy = step_products(old.w, old.gradient, new.w, new.gradient)
+        if sy > 0.0 and ss > 0.0:
+            self._least, self._most = min(self._least, sy / ss), max(self._most, yy / sy)
         if self._count >= self._until and self._most > self._least * self._price**2:
             self._switch(self.cheap if self.current is self.best else self.best)
 

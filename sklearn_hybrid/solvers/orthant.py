@@ -5,13 +5,12 @@ to meet a kink or a bound take a gradient step, and none crosses one.
 """
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
 from ..kernels import separable
 from ..kernels.compiler import Array
-from ..kernels.elementwise import product, shared
+from ..kernels.elementwise import shared
 from .base import Point, Problem
 from .curvature import Pace
 from .direction import Step
@@ -48,7 +47,6 @@ class ScaledQuasiNewton(PlainQuasiNewton):
     def __init__(self, problem: Problem, memory: int, tol: float, scaled: bool = True) -> None:
         super().__init__(problem, memory)
         self.pace, self.scaled = Pace(problem, tol), scaled
-        self._inverse = np.ones(problem.objective.n_params)
 
     def _is_stale(self, point: Point) -> bool:
         objective = self.problem.objective
@@ -75,8 +73,7 @@ class OrthantQuasiNewton(ScaledQuasiNewton):
 
         def solve(slope: Array, free: Array) -> Array:
             # Masking the initial matrix restricts every pair to the free coordinates.
-            masked = partial(product, free)
-            self._gamma = self.pairs.gamma(masked)
-            return self.pairs.direction(slope, masked, self._gamma)
+            self._gamma = self.pairs.gamma(free)
+            return self.pairs.diagonal_direction(slope, free, self._gamma)
 
         return orthant_step(self.problem, point, self._gamma, inverse, solve)

@@ -2,12 +2,11 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from ..kernels import elementwise, vectors
-from ..kernels.compiler import Array, Kernel
+from ..kernels.compiler import Array
 from ..kernels.threads import part_count, run_slices
 from .base import Point, Problem
 
@@ -16,16 +15,16 @@ _SINGLE_ABOVE = 2**15
 
 
 class Pairs:
-    """The latest steps `S` and changes of the gradient `Y`, in a ring; ``sy[a, b] = s_a·y_b``.
+    """The latest steps `S` and changes of the gradient `Y`, in a ring; ``ys[a, b] = y_a·s_b``.
 
-    The two-loop recursion runs on `sy`, so the long vectors are read in a few threaded sweeps.
+    The two-loop recursion runs on `ys`, so the long vectors are read in a few threaded sweeps.
     """
 
     def __init__(self, problem: Problem, memory: int) -> None:
         self.size = size = problem.objective.n_params
         dtype = np.float32 if size > _SINGLE_ABOVE else np.float64
         self.S, self.Y = np.empty((memory, size), dtype), np.empty((memory, size), dtype)
-        self.sy = np.zeros((memory, memory))
+        self.ys = np.zeros((memory, memory))
         self.n_parts = part_count(problem.objective.n_threads, 6e-10 * size * memory)
         self.count, self.newest = 0, -1
         self._y = np.empty(size)
@@ -33,14 +32,11 @@ class Pairs:
     def clear(self) -> None:
         self.count, self.newest = 0, -1
 
-    def _summed(self, function: Kernel, *arguments: Any) -> Array:
-        if self.n_parts == 1:
-            return function(*arguments, 0, self.size)
-        parts = run_slices(functools.partial(function, *arguments), self.size, self.n_parts)
+    def _dots(self, M: Array, v: Array) -> Array:
+        parts = run_slices(functools.partial(vectors.dots, M, v), self.size, self.n_parts)
         return sum(parts[1:], parts[0])
 
-    def _combine(self, a: float, v: Array, M: Array, b: Array) -> Array:
-        out = np.empty(self.size)
+    def _combine(self, a: float, v: Array, M: Array, b: Array, out: Array) -> Array:
         run_slices(functools.partial(vectors.combine, a, v, M, b, out), self.size, self.n_parts)
         return out
 
@@ -57,28 +53,45 @@ class Pairs:
         count = self.count = max(self.count, k + 1)
         # Scaling a pair changes nothing; to s·y = 1, it keeps it within the range of float32.
         pair = (*ends, (after - before) ** -0.5, self.S, self.Y, k, count, self._y)
-        self.sy[:count, k] = self._summed(vectors.store_pair, *pair)
-        self.sy[k, k] = 1.0
+        if self.n_parts == 1:
+            vectors.store_pair(*pair, self.ys, 0, self.size)
+        else:
+
+            def store(start: int, stop: int) -> Array:
+                vectors.store_pair(*pair, ys := np.zeros_like(self.ys), start, stop)
+                return ys[k]
+
+            self.ys[k] = sum(run_slices(store, self.size, self.n_parts))
         return before / (before - after)
 
-    def gamma(self, solve: Callable[[Array], Array]) -> float:
-        """Return the multiple of the initial inverse `solve` that fits the newest pair."""
-        curvature = float(self._y.dot(solve(self._y))) if self.count else 0.0
+    def gamma(self, inverse: Array) -> float:
+        """Return the multiple of the initial diagonal `inverse` that fits the newest pair."""
+        curvature = elementwise.weighted_square(self._y, inverse) if self.count else 0.0
         return 1.0 / curvature if curvature > 0.0 else 1.0
 
+    def diagonal_direction(self, g: Array, inverse: Array, gamma: float) -> Array:
+        """`direction` for a diagonal; in one call, if that needs no threads."""
+        if self.n_parts > 1:
+            return self.direction(g, functools.partial(elementwise.product, inverse), gamma)
+        out, ring = np.empty(self.size), (self.S, self.Y, self.ys, self.newest, self.count)
+        vectors.diagonal_direction(*ring, g, inverse, gamma, out)
+        return out
+
     def direction(self, g: Array, solve: Callable[[Array], Array], gamma: float) -> Array:
-        """Return minus the inverse Hessian's model times `g`."""
+        """Return minus the inverse Hessian's model times `g`. It starts from ``gamma · solve``."""
         if not self.count:
             return -gamma * solve(g)
-        S, Y, ring = self.S[: self.count], self.Y[: self.count], (self.sy, self.newest)
+        S, Y, ring = self.S[: self.count], self.Y[: self.count], (self.ys, self.newest)
+        out = np.empty(self.size)
         if self.n_parts == 1:
             # The same steps in two calls instead of six, which shows on short vectors.
             alpha, q = vectors.first_half(S, Y, *ring, g)
-            return vectors.second_half(S, Y, *ring, alpha, solve(q), gamma)
-        alpha = vectors.first_loop(*ring, self._summed(vectors.dots, S, g))
-        r = solve(self._combine(1.0, g, Y, alpha))
-        steps = vectors.second_loop(*ring, alpha, self._summed(vectors.dots, Y, r), gamma)
-        return self._combine(-gamma, r, S, steps)
+            vectors.second_half(S, Y, *ring, alpha, solve(q), gamma, out)
+            return out
+        alpha = vectors.first_loop(*ring, self._dots(S, g))
+        r = solve(self._combine(1.0, g, Y, alpha, np.empty(self.size)))
+        steps = vectors.second_loop(*ring, alpha, self._dots(Y, r), gamma)
+        return self._combine(-gamma, r, S, steps, out)
 
     def hessian(self, diagonal: Array) -> Callable[[Array], Array]:
         """Return the product with the Hessian's model that starts from `diagonal`.

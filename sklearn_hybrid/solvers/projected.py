@@ -45,7 +45,7 @@ def _spectral_steps(
 class ProjectedQuasiNewton(ScaledQuasiNewton):
     def propose(self, point: Point) -> Step:
         inverse = self.inverse_scaling(point)
-        inverse = inverse * self.pairs.gamma(inverse.__mul__)
+        inverse = inverse * self.pairs.gamma(inverse)
         hessian = self.pairs.hessian(1.0 / inverse)
         return _spectral_steps(self.problem, point, hessian, inverse, _INNER_STEPS)
 

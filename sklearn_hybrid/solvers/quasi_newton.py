@@ -1,9 +1,11 @@
 """L-BFGS directions for smooth objectives, on top of a model of the Hessian."""
 
+import functools
 import math
 
 import numpy as np
 
+from ..kernels.compiler import Array
 from ..kernels.vectors import rescaled
 from .base import Point, Problem
 from .curvature import Curvature
@@ -32,11 +34,16 @@ class PlainQuasiNewton(Direction):
         super().__init__(problem)
         self.pairs = Pairs(problem, memory)
 
+    @functools.cached_property
+    def _inverse(self) -> Array:
+        return np.ones(self.pairs.size)
+
     def propose(self, point: Point) -> Step:
         if self.pairs.count:
-            self._gamma = self.pairs.gamma(np.asarray)
+            self._gamma = self.pairs.gamma(self._inverse)
         if self._gamma:
-            return along(point, self.pairs.direction(point.gradient, np.asarray, self._gamma))
+            direction = self.pairs.diagonal_direction(point.gradient, self._inverse, self._gamma)
+            return along(point, direction)
         # Before the first pair there is no scale, so the first step is kept short.
         size = float(np.abs(point.gradient).sum())
         reach = _FIRST_STEP * max(np.abs(point.w).max(), 1.0)

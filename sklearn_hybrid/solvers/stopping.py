@@ -102,8 +102,9 @@ class Stopping:
         if step.faithful or (self.gap > self.tol and not stalled):
             return self.gap <= self.tol, None
 
-        cost = self.auditor.audit_cost(point)
-        if cost > objective.audit_budget(self.problem.work):
+        budget = objective.audit_budget(self.problem.work)
+        cost = self.auditor.audit_cost(point) if budget > 0.0 else math.inf
+        if cost > budget:
             progress = 0.0 if stalled else self._recent_progress() / unit
             self.gap = min(bound, objective.caution * max(decrement, progress))
             return self.gap <= self.tol, None
