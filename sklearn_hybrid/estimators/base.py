@@ -159,7 +159,7 @@ class SolverEstimator(Watchable, BaseEstimator):
         return self._in_units(resolve_solver(self.solver).minimize(objective, w, settings), unit)
 
     def _shortcut(
-        self, objective: Objective, w: Array, unit: float, attributes: Attributes
+        self, objective: Objective, w: Array, unit: float, attributes: Attributes | None
     ) -> Result | None:
         """Return what `_minimize` would, if the solver needs no loop for it."""
         settings = self._settings(unit, attributes)

@@ -2,7 +2,7 @@
 
 import math
 from numbers import Real
-from typing import Any, ClassVar, NamedTuple, cast
+from typing import Any, ClassVar, cast
 
 import numpy as np
 from scipy import special
@@ -14,125 +14,22 @@ from sklearn.utils.class_weight import compute_class_weight
 from ..kernels.compiler import Array
 from ..kernels.probabilities import probabilities
 from ..kernels.threads import part_count, run_slices, thread_count
-from ..objectives.design import OVERHEAD_SECONDS, Design
-from ..objectives.grams import row_gram_seconds
-from ..objectives.logistic import LogisticObjective, score_count
-from ..objectives.multinomial import MultinomialObjective
-from ..objectives.penalties import Penalty
+from ..objectives.logistic import score_count
 from ..solvers.base import Result
 from .giant_fits import fit_around
 from .inputs import check_features, check_labels, check_weights
 from .large_data import LargeClassificationData
 from .large_inputs import is_large
 from .large_predictions import by_partition, large_score
-from .linear_model import Coordinates, LinearModel
+from .linear_model import LinearModel
+from .logistic_problem import ClassificationData, Fit, LogisticProblem
 from .stream_state import after_rows
-
-# Up to this many rows, and half the columns, their inner products cost less than they save: with
-# two classes, and with the dearer and more numerous passes of many.
-_ROW_SPACE_ROWS = (1000, 3000)
-# If C times a row's squared length is under the first number, a fit is short anyway, and the inner
-# products save it only about the second number of passes.
-_EASY_LENGTH, _EASY_PASSES = 200.0, 12.0
-# The intercept of a class without weight, whose true value is minus infinity.
-ABSENT = -1e6
 
 SEPARATED = (
     "The classes are perfectly separable by unpenalised features, so the likelihood has no "
     "maximum: the coefficients give a separating direction, but their size is arbitrary. Use a "
     "finite C, and no penalty_factor of 0, to resolve the separation."
 )
-
-
-class ClassificationData(NamedTuple):
-    design: Design
-    labels: Array
-    weights: Array  # with the class weights
-    totals: Array  # of the weights in each class
-
-    def reweighted(self, factors: Array) -> ClassificationData:
-        weights = self.weights * factors
-        totals = np.bincount(self.labels, weights, len(self.totals))
-        return self._replace(weights=weights, totals=totals)
-
-    def objective(
-        self, design: Design, labels: Array, totals: Array, penalty: Penalty
-    ) -> LogisticObjective:
-        """`labels` count, and `totals` weigh, only the classes that have weight."""
-        kind = LogisticObjective if len(totals) == 2 else MultinomialObjective
-        return kind(design, labels, self.weights, totals, penalty)
-
-
-class Fit(NamedTuple):
-    C: float
-    l1_ratio: float
-    coef: Array
-    intercept: Array
-    value: float  # of the summed loss, and the penalty over C
-    result: Result
-    separated: bool
-
-
-class LogisticProblem:
-    """The objective of one data set, for the classes that have weight in it."""
-
-    def __init__(self, model: LinearClassifier, data: ClassificationData) -> None:
-        self.model, self.data, self.weights = model, data, data.weights
-        self.present = data.totals > 0.0
-        self.totals, self.labels = data.totals[self.present], data.labels
-        self.complete = len(self.totals) == len(self.present)
-        if not self.complete:
-            self.labels = np.maximum(np.cumsum(self.present) - 1, 0)[data.labels]
-        self.width = score_count(len(self.totals))
-        self.coordinates = Coordinates(data.design, model._is_isotropic())
-
-    def row_space_pays(self, C: float = math.inf) -> bool:
-        """For a smooth penalty. Give `C` if it is the only one to be fitted."""
-        if not self.coordinates.is_wide:
-            return False
-        design = self.data.design
-        length = float(self.weights.mean() * design.spread().dot(design.spread()))
-        saved = _EASY_PASSES * (design.sweep_seconds(self.width) + OVERHEAD_SECONDS)
-        if C * length < _EASY_LENGTH and row_gram_seconds(design, False) > saved:
-            return False
-        return design.n_rows <= min(_ROW_SPACE_ROWS[self.width > 1], design.n_features // 2)
-
-    def objective(self, C: float, l1_ratio: float) -> LogisticObjective:
-        design = self.coordinates.design
-        penalty = self.model._penalty(design, self.width, (1.0 - l1_ratio) / C, l1_ratio / C)
-        return self.data.objective(design, self.labels, self.totals, penalty)
-
-    def start(self, objective: LogisticObjective, earlier: tuple[Array, Array] | None) -> Array:
-        """Return the `earlier` coefficients as parameters, unless the null model is better."""
-        if earlier is not None and self.complete:
-            w = objective.centred(self.coordinates.to_parameters(*earlier))
-            if objective.loss_gradient(w, None)[0] < objective.null_value:
-                objective.first_batch = objective.n_examples
-                return w
-        return objective.start()
-
-    def coefficients(self, w: Array) -> tuple[Array, Array]:
-        """Return `coef_` and `intercept_`, for all classes."""
-        coef, intercept = self.coordinates.to_coefficients(w)
-        if self.width > 1:
-            intercept = intercept - intercept.sum() / self.width
-        if self.complete:
-            return coef, intercept
-        if self.width == 1:
-            coef, intercept = (
-                np.vstack([-0.5 * coef, 0.5 * coef]),
-                np.array([-0.5, 0.5]) * intercept,
-            )
-        return self.with_absent(coef, intercept)
-
-    def with_absent(self, coef: Array, intercept: Array) -> tuple[Array, Array]:
-        """Spread a row for each present class over all classes."""
-        all_coef = np.zeros((len(self.present), coef.shape[1]))
-        all_intercept = np.full(len(self.present), ABSENT)
-        all_coef[self.present], all_intercept[self.present] = coef, intercept
-        if len(self.present) == 2:
-            return np.diff(all_coef, axis=0), np.diff(all_intercept)
-        return all_coef, all_intercept
 
 
 class _PenaltyName:
@@ -213,8 +110,9 @@ class LinearClassifier(ClassifierMixin, SparseCoefMixin, LinearModel):
 
     def _solve(
         self, data: ClassificationData, C: float, l1_ratio: float, earlier: Any,
-        has_giants: bool = False,
+        has_giants: bool = False, final: bool = True,
     ) -> Fit:  # fmt: skip
+        """Callbacks see the runs that are `final`."""
         problem = LogisticProblem(self, data)
         objective = problem.objective(C, l1_ratio)
         unit = C if math.isfinite(C) else 1.0
@@ -223,29 +121,33 @@ class LinearClassifier(ClassifierMixin, SparseCoefMixin, LinearModel):
             coef, intercept = problem.coefficients(objective.centred(w))
             return {"coef_": coef, "intercept_": intercept}
 
-        result = None
+        result, shown = None, attributes if final else None
         if not l1_ratio / C and problem.row_space_pays(C):
             if objective.is_penalised and not objective.tiny:
                 start = problem.start(objective, earlier)
-                result = self._shortcut(objective, start, unit, attributes)
+                result = self._shortcut(objective, start, unit, shown)
             if result is None:
                 problem.coordinates.take_row_space(data.weights)
                 objective = problem.objective(C, l1_ratio)
         if result is None:
             objective.has_giants = has_giants
-            result = self._minimize(objective, problem.start(objective, earlier), unit, attributes)
+            result = self._minimize(objective, problem.start(objective, earlier), unit, shown)
         w = objective.centred(result.w)
         if problem.width > 1:
             excess = 0.5 * (objective.penalty.l2 @ (result.w - w) ** 2)
             result.history["objective"][-1:] -= unit * excess
         value = result.value / unit
         separated = objective.is_separated(result.w, value)
-        fit = Fit(C, l1_ratio, *problem.coefficients(w), value, result, separated)
+        fit = Fit(*problem.coefficients(w), value, result, separated)
         cut_short = result.status == "stopped" or result.n_iter == self.max_iter
         if result.certified or cut_short or has_giants:
             return fit
+
+        def solve(posed: ClassificationData, earlier: Any, has_giants: bool) -> Fit:
+            return self._solve(posed, C, l1_ratio, earlier, has_giants, final)
+
         rows, sizes = objective.giant_rows()
-        return fit_around(self, data, rows, sizes, fit) if len(rows) else fit
+        return fit_around(solve, data, rows, sizes, fit, self.tol) if len(rows) else fit
 
     def _fit_at(
         self, data: ClassificationData, C: float, l1_ratio: float, earlier: Any

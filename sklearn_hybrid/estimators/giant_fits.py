@@ -5,15 +5,17 @@ fit then breaks the constraint, it is shrunk towards the centre to a size that f
 Either fit is the optimum if the row has next to no loss in it, both as fitted and as given.
 """
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy import sparse, special
 
 from ..kernels.compiler import Array
+from .logistic_problem import ClassificationData, Fit
 
-if TYPE_CHECKING:
-    from .classifier import ClassificationData, Fit, LinearClassifier
+# Fits the data, from any earlier coefficients, and knowing whether it depends on giant rows.
+type Solve = Callable[[ClassificationData, Any, bool], Fit]
 
 # A row that is shrunk to s times the usual size mostly costs a relative gap of under 10 / s.
 _SIZE_TIMES_TOL = 100.0
@@ -42,26 +44,22 @@ def _shrunk(X: Any, center: Array, rows: Array, shares: Array) -> Any:
 
 
 def fit_around(
-    model: LinearClassifier, data: ClassificationData, rows: Array, sizes: Array, first: Fit
+    solve: Solve, data: ClassificationData, rows: Array, sizes: Array, first: Fit, tol: float
 ) -> Fit:
     """Improve on the `first` fit. The giant `rows` are `sizes` times as large as the others."""
-    X, labels, width = data.design.X, data.labels, len(first.coef)
+    X, labels, tol = data.design.X, data.labels, max(tol, _LEAST_TOL)
     factors = np.ones(len(labels))
     factors[rows] = 0.0
     rest = data.reweighted(factors)
     if np.count_nonzero(rest.totals) == np.count_nonzero(data.totals):
-        rest = rest._replace(design=model._design(X, rest.weights, width, robust=True))
-        fit = model._solve(rest, first.C, first.l1_ratio, None)
+        fit = solve(rest.on_matrix(X), None, False)
         if not _losses(X, labels, rows, fit).any():
             return fit
-    tol = max(model.tol, _LEAST_TOL)
     shares = _SIZE_TIMES_TOL / tol / sizes
     while True:
-        rows, shares, posed = rows[shares < 1.0], shares[shares < 1.0], data
-        if len(rows):
-            shrunk = _shrunk(X, data.design.center, rows, shares)
-            posed = data._replace(design=model._design(shrunk, data.weights, width, robust=True))
-        fit = model._solve(posed, first.C, first.l1_ratio, (first.coef, first.intercept), True)
+        rows, shares = rows[shares < 1.0], shares[shares < 1.0]
+        posed = data.on_matrix(_shrunk(X, data.design.center, rows, shares)) if len(rows) else data
+        fit = solve(posed, (first.coef, first.intercept), True)
         fitted = _losses(posed.design.X, labels, rows, fit)
         at_odds = (fitted > _MOST_LOSS) | (_losses(X, labels, rows, fit) > fitted)
         # The dual objective of the given rows is lower than that of the shrunk by their entropy.

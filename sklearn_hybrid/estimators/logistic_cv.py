@@ -12,8 +12,9 @@ from ..kernels.memory import require_memory
 from ..objectives.logistic import score_count
 from ..solvers.base import Result, Solver
 from .base import fit_method
-from .classifier import ABSENT, ClassificationData, LinearClassifier, LogisticProblem
+from .classifier import LinearClassifier
 from .cross_validation import Fold, PathModel, Runs, as_grid, for_each_fold, held_out_scores
+from .logistic_problem import ABSENT, ClassificationData, LogisticProblem
 from .shared_docs import with_shared_docs
 
 
@@ -212,11 +213,26 @@ class HybridLogisticRegressionCV(LinearClassifier, PathModel):
             out[:] = np.column_stack(problem.with_absent(*only))
             return
         objective = problem.objective(1.0, ratio)
+        if len(objective.giant_rows()[0]):
+            self._fold_fits(data, ratio, out, n_iter, runs)
+            return
         objective.on_path = True
         for places, W, counts in self._path(objective, self.alphas_, objective.start(), runs):
             n_iter[places] = counts
             for place, w in zip(places, W, strict=True):
                 out[place] = np.column_stack(problem.coefficients(objective.centred(w)))
+
+    def _fold_fits(
+        self, data: ClassificationData, ratio: float, out: Array, n_iter: Array, runs: Runs
+    ) -> None:
+        """The same by separate fits, since a path cannot work around giant rows."""
+        for place, C in enumerate(self.Cs_.tolist()):
+            if runs.abandoned.is_set():
+                return
+            fit = self._solve(data, C, ratio, None, final=False)
+            out[place], n_iter[place] = np.column_stack(fit[:2]), fit.result.n_iter
+            if fit.result.status != "converged":
+                runs.short.append(fit.result)
 
     def _keep_best(self, data: ClassificationData, paths: Array, runs: list[Result]) -> None:
         # Ties go to the first C, then to the first ratio.

@@ -3,13 +3,29 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from .compiler import Array, kernel
 from .rows import centred_entry, entry, row_span
 
+_PROBES, _GOLDEN = 64, (math.sqrt(5.0) - 1.0) / 2.0
 # Entries that show a cluster.
 _ENOUGH = 12
 # A column that is constant but for a smaller share of its rows is centred at that constant.
 _RARE = 1 / 64
+
+
+@kernel
+def probe_rows(weights: Array) -> Array:
+    """Return places that have weight, such that any few of the first are spread over them all."""
+    counted, count = np.empty(len(weights), np.int64), 0
+    for i in range(len(weights)):
+        counted[count] = i
+        count += weights[i] > 0.0
+    probes = np.empty(_PROBES, np.int64)
+    for k in range(_PROBES):
+        probes[k] = counted[int(k * _GOLDEN % 1.0 * count)]
+    return probes
 
 
 @kernel
@@ -47,7 +63,7 @@ def add_log_sizes(X: Any, rows: Array, limits: Array, logs: Array, counts: Array
 
 
 @kernel
-def gather_columns(X: Any, rows: Array, places: Array, out: Array) -> None:
+def copy_dense(X: Any, rows: Array, places: Array, out: Array) -> None:
     """Copy the entries of sparse `rows` to `out`, from the columns whose place is not -1."""
     for k, i in enumerate(rows):
         for position in range(*row_span(X, i)):

@@ -245,3 +245,13 @@ def drop_column(R: Array, count: int, gone: int) -> Any:
         c, s = R[a, a] / radius, R[a + 1, a] / radius
         for b in range(index(a), index(count - 1)):
             R[a, b], R[a + 1, b] = c * R[a, b] + s * R[a + 1, b], c * R[a + 1, b] - s * R[a, b]
+
+
+@kernel
+def unscaled(R: Array, scale: Array) -> Array:
+    """Return the upper triangle of `R`, with its columns divided by `scale`; zero where that is."""
+    out = np.empty(R.shape)
+    for i in range(len(R)):
+        for j in range(len(R)):
+            out[i, j] = R[i, j] / scale[j] if j >= i and scale[j] > 0.0 else 0.0
+    return out

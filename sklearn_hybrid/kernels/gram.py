@@ -17,6 +17,8 @@ from .tiles import SLACK, add_product
 
 # Rows that are transposed at a time, to fill a cache line.
 _TRANSPOSED_ROWS = 16
+# A column that varies by no more than this share of its size is constant.
+_ROUNDING = 4.0 * np.finfo(np.float64).eps
 
 
 @generic
@@ -222,3 +224,20 @@ def add_shift_curvature(H: Array, line: int, width: int) -> float:
         for b in block:
             H[a, b] += added
     return added
+
+
+@borrowing_kernel
+def complete_hessian(H: Array, l2: Array, center: Array, shift: Array, magnitudes: Array) -> None:
+    """Add `l2` and, for several classes, each line's `shift` curvature. Constant columns get none.
+
+    `magnitudes` gets the loss's diagonal as it would be without the `center`, which may be empty.
+    """
+    width = len(H) // len(shift)
+    for line in range(len(shift) if width > 1 else 0):
+        shift[line, 0] = add_shift_curvature(H, line, width)
+    for a in range(len(H)):
+        line, bias = a // width, len(H) - width + a % width
+        magnitudes[a] = H[a, a] + (center[line] ** 2 * H[bias, bias] if line < len(center) else 0.0)
+    for a in range(len(H)):
+        total = H[a, a] + l2[a]
+        H[a, a] = 0.0 if total <= _ROUNDING**2 * magnitudes[a] else total

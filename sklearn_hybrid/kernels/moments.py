@@ -1,5 +1,6 @@
 """Statistics of the columns and rows of X, and the checks that sparse input needs."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -76,6 +77,18 @@ def column_moments(X: Any, h: Array, rows: Array, first: int, last: int, out: Ar
         start, stop = next_block(rows, first, last, _BLOCK_ROWS)
         first += stop - start
         _add_moments(X, start, stop, h, out)
+
+
+@kernel
+def mean_and_spread(moments: Array, total: float, center: Array, spread: Array) -> None:
+    """Add the mean of `moments` to their `center`. Leave the variances in ``moments[1]``.
+
+    `spread` gets the root mean square about the old centre.
+    """
+    for j in range(len(center)):
+        mean, square = moments[0, j] / total, moments[1, j] / total
+        center[j] += mean
+        spread[j], moments[1, j] = math.sqrt(square), square - mean * mean
 
 
 @generic

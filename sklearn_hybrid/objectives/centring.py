@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ..kernels.bulk import gather_columns, move_to_bulk
+from ..kernels.bulk import copy_dense, move_to_bulk, probe_rows
 from ..kernels.compiler import Array, frozen
+from ..kernels.moments import mean_and_spread
 from .base import Batch
 
 if TYPE_CHECKING:
@@ -23,8 +24,6 @@ _DENSE_ROWS, SPARSE_ROWS = 256, 1024
 _SAMPLING_SECONDS = 1e-5
 # Sparse columns that fewer rows store are not centred: it would gain little, and cost laziness.
 _CENTRED_DENSITY = 1 / 32
-# Where the rows lie that show a column's bulk. Any few of the first are spread over all of X.
-_PROBES = np.arange(64) * (math.sqrt(5.0) - 1.0) / 2.0 % 1.0
 
 
 class SparseCentre(NamedTuple):
@@ -45,28 +44,24 @@ def _sample(design: Design, weights: Array, size: int) -> tuple[Batch, Array]:
 
 def _probes(rows: Batch, chosen: Array) -> Array:
     """Return scattered rows of a sample, among those whose `chosen` weight is not zero."""
-    counted = chosen.nonzero()[0] if rows is None else rows[chosen > 0.0]
-    return counted.take((_PROBES * len(counted)).astype(np.int64))
+    return probe_rows(chosen) if rows is None else rows[probe_rows(chosen)]
 
 
 def dense_centre(
-    design: Design, weights: Array, center: Array | None, robust: bool
+    design: Design, weights: Array, given: Array | None, robust: bool
 ) -> tuple[Array, Array]:
-    """Return the centre, which is `center` if given, and a rough size of each centred column."""
+    """Return the centre, unless that is `given`, and a rough size of each centred column."""
     rows, chosen = _sample(design, weights, _DENSE_ROWS)
-    origin = center
-    if origin is None:
-        # Deviations from an actual row are exactly zero in a constant column.
-        heaviest = chosen.argmax()
-        origin = design.X[heaviest if rows is None else rows[heaviest]].astype(np.float64)
-    mean, square = design.raw_moments(weights, rows, origin) / (chosen.sum() or 1.0)
-    if center is None:
-        center = origin + mean
-        if robust:
-            values = design.storage.values
-            values = values if design.X.flags.c_contiguous else values.T
-            move_to_bulk(values, _probes(rows, chosen), square - mean * mean, center)
-    return center, np.sqrt(square)
+    # Deviations from an actual row are exactly zero in a constant column.
+    heaviest = chosen.argmax()
+    origin = design.X[heaviest if rows is None else rows[heaviest]] if given is None else given
+    center, spread = origin.astype(np.float64), np.empty(len(origin))
+    moments = design.raw_moments(weights, rows, center)
+    mean_and_spread(moments, chosen.sum() or 1.0, center, spread)
+    if robust and given is None:
+        values = design.storage.values if design.X.flags.c_contiguous else design.storage.values.T
+        move_to_bulk(values, _probes(rows, chosen), moments[1], center)
+    return center if given is None else given, spread
 
 
 def _sparse_bulk(
@@ -74,7 +69,7 @@ def _sparse_bulk(
 ) -> Array:
     """Return the robust centres of `columns`, which have these `means` and mean `squares`."""
     table, center = np.zeros((len(rows), len(columns))), means.copy()
-    gather_columns(design.storage, rows, design.places(columns), table)
+    copy_dense(design.storage, rows, design.places(columns), table)
     move_to_bulk(frozen(table), np.arange(len(rows)), squares - means * means, center)
     return center
 

@@ -125,7 +125,7 @@ class Design:
             self._known_finite = True
 
     def require_squares(self, squares: Array) -> None:
-        if not math.isfinite(squares.max(initial=0.0)):
+        if np.count_nonzero(np.isfinite(squares)) < squares.size:
             self.require_finite()
             raise ValueError(
                 "X or sample_weight has values too large for float64: their squares overflow. "

@@ -79,7 +79,7 @@ class SquaresObjective(DesignObjective):
 
     def spectral_root(self) -> Array | None:
         """Return R with ``RᵀR = XᵀX``, if the fit has factored that for a dense X."""
-        if self._exact is None or self.design.is_sparse or np.count_nonzero(self.penalty.l2):
+        if self._exact is None or self.design.is_sparse or self.penalty.n_curved:
             return None
         return self._exact.root()
 

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from ..kernels.compiler import Array
-from ..kernels.gram import add_shift_curvature
+from ..kernels.gram import complete_hessian
 from .base import Objective
 from .grams import cancellation
-from .metrics import EPSILON, CholeskyMetric, Metric, RankRevealingMetric
+from .metrics import CholeskyMetric, Metric, RankRevealingMetric
 
 # The intercept's part in a duality gap is a Newton decrement, not a bound; hence a margin.
 _INTERCEPT_MARGIN = 100.0
+_UNCENTRED = np.empty(0)
 
 
 def factor_hessian(
@@ -24,16 +25,10 @@ def factor_hessian(
     `product` multiplies that Hessian by columns, from the data; with it, `H` may be singular.
     """
     n_lines, n_classes = design.n_lines, len(H) // design.n_lines
-    diagonal, shift = H.ravel()[:: len(H) + 1], np.zeros((n_lines, 1))
-    if n_classes > 1:
-        shift[:, 0] = [add_shift_curvature(H, line, n_classes) for line in range(n_lines)]
-    # The sizes of the columns before centring. One that varies only by their rounding is constant.
-    magnitudes = diagonal.copy()
-    if design.intercept:
-        magnitudes[:-n_classes] += (design.center[:, None] ** 2 * diagonal[-n_classes:]).ravel()
-    diagonal += l2
-    noise *= cancellation(design, diagonal)
-    diagonal[diagonal <= (4.0 * EPSILON) ** 2 * magnitudes] = 0.0
+    shift, magnitudes = np.zeros((n_lines, 1)), np.empty(len(H))
+    center = design.center if design.intercept else _UNCENTRED
+    complete_hessian(H, np.ascontiguousarray(l2), center, shift, magnitudes)
+    noise *= cancellation(design, H.diagonal())
     metric = CholeskyMetric(H, noise)
     if product is None or (metric.faithful and metric.least > 1e4 * noise):
         return metric
@@ -55,8 +50,8 @@ class DesignObjective(Objective):
 
     @property
     def is_penalised(self) -> bool:
-        """Whether every coefficient has an L2 term."""
-        return int(np.count_nonzero(self.penalty.l2[: self.n_coefs])) == self.n_coefs
+        """Whether every coefficient has an L2 term. No intercept has."""
+        return self.penalty.n_curved == self.n_coefs
 
     def positive(self, diagonal: Array, stride: int = 1) -> Array:
         """Add the L2 term to the loss's `diagonal`, in place; a flat parameter gets one."""
@@ -78,10 +73,7 @@ class DesignObjective(Objective):
         return min(gap, value)
 
     def needs_certificate(self) -> bool:
-        penalty, size = self.penalty, int(self.n_coefs)
-        if not penalty.has_l1:
-            return False
-        return int(np.count_nonzero((penalty.terms.l1 + penalty.l2)[:size])) == size
+        return bool(self.penalty.has_l1) and self.penalty.n_penalised == self.n_coefs
 
     def scaled_error(self, w: Array, error: Array) -> float:
         """Return the largest ratio of `error` to `w` over the scores, with or without units."""

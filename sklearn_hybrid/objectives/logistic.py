@@ -124,8 +124,8 @@ class LogisticObjective(ClassObjective, LinearObjective):
     def shortcut(self, w: Array, tol: float) -> Shortcut | None:
         # Without a penalty, the loop must decide whether the classes are separable.
         least = 0.0 if self.is_penalised else SEPARATED_LOSS * self.null_value
-        shares = self._totals / self._totals.sum()
-        curvature = float(1.0 - shares.dot(shares)) / max(self.width - 1, 2)
+        totals = self._totals.tolist()
+        curvature = (1.0 - (math.hypot(*totals) / sum(totals)) ** 2) / max(self.width - 1, 2)
         return logistic_shortcut(self, w, tol, least, None if self.on_path else curvature)
 
     def curvature_models(self, batch: Batch) -> list[CurvatureModel]:

@@ -108,11 +108,8 @@ class CholeskyMetric(Metric):
 
     def root(self) -> Array:
         """Return R with ``RᵀR = H`` and as many rows as its rank."""
-        kept = self.scale > 0.0
-        places = np.arange(len(kept))
-        R = np.where(places >= places[:, None], self.factor, 0.0)
-        R *= kept / np.where(kept, self.scale, 1.0)
-        return R if self.has_full_rank() else R[kept]
+        R = cholesky.unscaled(self.factor, self.scale)
+        return R if self.has_full_rank() else R[self.scale > 0.0]
 
     def has_full_rank(self) -> bool:
         return np.count_nonzero(self.scale) == len(self.scale)

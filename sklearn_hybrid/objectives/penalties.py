@@ -1,5 +1,6 @@
 """Everything that is added to a loss: an L2 term, an L1 term and bounds, or any operator."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Protocol
@@ -40,23 +41,26 @@ class Penalty:
     ) -> None:
         self.l2 = l2
         self.operator = operator
+        self.n_curved = int(np.count_nonzero(l2))
         self.has_l1 = l1 is not None and np.count_nonzero(l1) > 0
         self.has_bounds = any([b is not None and np.isfinite(b).any() for b in (lower, upper)])
         self.smooth = operator is None and not self.has_l1 and not self.has_bounds
         self._given = (l1, lower, upper)
-        self._terms: separable.Separable | None = None
 
-    @property
+    @functools.cached_property
     def terms(self) -> separable.Separable:
         """The L1 weights and the bounds, in full."""
-        if self._terms is None:
-            (l1, lower, upper), zeros = self._given, np.zeros(len(self.l2))
-            self._terms = separable.Separable(
-                zeros if l1 is None else l1,
-                zeros - math.inf if lower is None else lower,
-                zeros + math.inf if upper is None else upper,
-            )
-        return self._terms
+        (l1, lower, upper), zeros = self._given, np.zeros(len(self.l2))
+        return separable.Separable(
+            zeros if l1 is None else l1,
+            zeros - math.inf if lower is None else lower,
+            zeros + math.inf if upper is None else upper,
+        )
+
+    @functools.cached_property
+    def n_penalised(self) -> int:
+        """How many parameters have an L1 or an L2 term."""
+        return int(np.count_nonzero(self.terms.l1 + self.l2))
 
     def terms_at(self, chosen: Array) -> separable.Separable:
         return separable.Separable(*(array[chosen] for array in self.terms))

@@ -5,8 +5,8 @@ import pytest
 from scipy import optimize, sparse, special
 from sklearn.exceptions import ConvergenceWarning
 
-from sklearn_hybrid import HybridLogisticRegression
-from sklearn_hybrid.estimators.classifier import LogisticProblem
+from sklearn_hybrid import HybridLogisticRegression, HybridLogisticRegressionCV
+from sklearn_hybrid.estimators.logistic_problem import LogisticProblem
 from sklearn_hybrid.solvers import descent
 from sklearn_hybrid.solvers.base import Problem
 
@@ -151,6 +151,21 @@ def test_a_fill_value_on_the_wrong_side_acts_as_a_constraint(
     model = HybridLogisticRegression(l1_ratio=l1_ratio).fit(store(X), y)
     table = np.column_stack([model.coef_, model.intercept_])
     assert penalised(table, (X, y), np.abs(model.coef_)) == pytest.approx(best.fun, rel=1e-6)
+
+
+@pytest.mark.parametrize("l1_ratio", [0.0, 1.0])
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("label", [0, 1])
+def test_the_folds_of_a_search_reach_the_optimum_beside_a_fill_value(label, n_classes, l1_ratio):
+    X, y = problem(0, (200, 8), 0.0)
+    y = np.where(np.arange(200) % 5, y, n_classes - 1)
+    X[3, :3], y[3], rows = 1e20, label, np.arange(200)
+    search = HybridLogisticRegressionCV(
+        Cs=[0.1, 10.0], l1_ratios=[l1_ratio], cv=[(rows[:150], rows[150:])]
+    ).fit(X, y)
+    for C, table in zip(search.Cs_, search.coefs_paths_[0, 0], strict=True):
+        model = HybridLogisticRegression(C=C, l1_ratio=l1_ratio).fit(X[:150], y[:150])
+        np.testing.assert_allclose(table[:, :-1], model.coef_, atol=2e-3)
 
 
 def test_a_run_whose_steps_gain_only_rounding_ends(monkeypatch):

@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_hybrid import HybridLinearRegression, HybridLogisticRegression, L1MAPRegressor
-from sklearn_hybrid.estimators.classifier import LogisticProblem
+from sklearn_hybrid.estimators.logistic_problem import LogisticProblem
 from sklearn_hybrid.kernels.moments import has_duplicates
 from sklearn_hybrid.objectives.design import Design
 from sklearn_hybrid.solvers import Hybrid, descent_methods
