@@ -30,6 +30,8 @@ _INLINED = {**_OPTIONS, "fastmath": set(FAST_MATH), "forceinline": True, "_nrt":
 
 _FEATURES = llvmlite.binding.get_host_cpu_features()
 REGISTER_BYTES = 64 if _FEATURES.get("avx512f") else 32 if _FEATURES.get("avx") else 16
+# With AVX-512, floats are multiplied as fast unless the compiler finds a fused instruction.
+FAST_INTEGERS = REGISTER_BYTES == 32 and bool(_FEATURES.get("avx2"))
 HAS_PAUSE = bool(_FEATURES.get("sse2"))
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from .compiler import Array, borrowing_kernel, generic, kernel
 from .lanes import LANES, zeros
+from .paired_rows import PairedRows, add_paired_gram
 from .partial import PREFETCH_ENTRIES, load_part, prefetch, store_part
 from .rows import DenseColumns, DenseRows, centred_entry, centred_part, index, pick_entries, row_at
 from .tiles import SLACK, add_product
@@ -79,10 +80,12 @@ def dense_gram(
     block: Array,
     line: int,
     out: Array,
+    paired: PairedRows | None = None,
 ) -> None:
     """Gram of the columns times `scale`, without the rows whose `h` is at most `floor`.
 
-    `block` is a `tiles.operand` with lines of length `line`; it sets the precision. `out` is flat.
+    `block` is a `tiles.operand` with lines of length `line`; it sets the precision, unless there is
+    room for `paired` rows. `out` is flat.
     """
     m, size = len(columns), len(scale)
     block_rows = (len(block) - SLACK) // line
@@ -101,7 +104,10 @@ def dense_gram(
         for t in range(targets.shape[1]):
             for k in range(count):
                 block[index(k * line + m + 1 + t)] = targets[index(picked[k]), t] * roots[k]
-        add_product(block, block, out, (1, line, line, size), (size, count, size), True)
+        if paired is None:
+            add_product(block, block, out, (1, line, line, size), (size, count, size), True)
+        else:
+            add_paired_gram(block, line, count, size, first, paired, out)
 
 
 @generic

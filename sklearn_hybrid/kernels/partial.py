@@ -98,6 +98,8 @@ def add_lanes(builder: Any, vector: Any, address: Any, count: Any) -> None:
 def widened(builder: Any, vector: Any) -> Any:
     """Emit `vector` in float64."""
     kind = ir.VectorType(ir.DoubleType(), vector.type.count)
+    if isinstance(vector.type.element, ir.IntType):
+        return builder.sitofp(vector, kind)
     return vector if vector.type == kind else builder.fpext(vector, kind)
 
 

@@ -30,10 +30,11 @@ def _interleave(builder: Any, pair: Any, places: Any) -> Any:
     return _pick(builder, pair[0], pair[1], [place + side for place in places for side in (0, 16)])
 
 
-def _pair_sums(builder: Any, a: Any, b: Any) -> Any:
+def pair_sums(builder: Any, a: Any, b: Any) -> Any:
     """Emit ``a[::2] * b[::2] + a[1::2] * b[1::2]`` in 32 bits."""
-    products = builder.mul(*(builder.sext(v, ir.VectorType(INT32, 16)) for v in (a, b)))
-    return builder.add(*(_pick(builder, products, products, range(k, 16, 2)) for k in (0, 1)))
+    count = a.type.count
+    products = builder.mul(*(builder.sext(v, ir.VectorType(INT32, count)) for v in (a, b)))
+    return builder.add(*(_pick(builder, products, products, range(k, count, 2)) for k in (0, 1)))
 
 
 def _place(builder: Any, data: Any, position: Any, kind: Any) -> Any:
@@ -69,7 +70,7 @@ def four_dots(context: Any, Q: Any, first: Any, v: Any) -> Any:
         with _along_lines(builder, matrix, args[1], 4) as (j, vectors):
             right = builder.load(_place(builder, data, j, _SHORTS), align=2)
             for vector, total in zip(vectors, sums, strict=True):
-                _add_to(builder, total, builder.sitofp(_pair_sums(builder, vector, right), _FLOATS))
+                _add_to(builder, total, builder.sitofp(pair_sums(builder, vector, right), _FLOATS))
         totals = []
         for vector in map(builder.load, sums):
             for n in (4, 2, 1):
@@ -97,7 +98,7 @@ def add_four(context: Any, Q: Any, first: Any, factors: Any, unit: Any, out: Any
         with _along_lines(builder, matrix, args[1], 6) as (j, vectors):
             for half, places in enumerate(_QUARTERS):
                 sums = (
-                    _pair_sums(builder, _interleave(builder, vectors[k : k + 2], places), pair)
+                    pair_sums(builder, _interleave(builder, vectors[k : k + 2], places), pair)
                     for k, pair in pairs.items()
                 )
                 total = builder.sitofp(builder.add(*sums), _FLOATS)

@@ -42,8 +42,8 @@ def lasso_steps(
 ) -> int:  # fmt: skip
     """Step from ``points[0]`` until the relative duality gap is within `tol`. Return how often.
 
-    Fills the next lines of `points`, their `values` and the last `gradient`. Returns zero if they
-    run out, or if a working set does not fit in the lines of `block`. `rows` is empty, and
+    Fills the next lines of `points`, their `values` and the last `gradient`. The steps also end if
+    those run out, or if a working set does not fit in the lines of `block`. `rows` is empty, and
     `noise` is as in `add_diagonal`.
     """
     n, d, size, first = len(loss.weights), len(X.center), len(l2), np.int64(0)
@@ -69,8 +69,8 @@ def lasso_steps(
         for j in range(d):
             chosen[m] = j
             m += priority[j] > level
-        if m >= line or (m == n_free and n_violators):
-            break
+        if m >= line or (m == n_free and n_violators) or (wanted >= line and n_violators > ROOM):
+            return count
         G, ones = np.zeros((m + 1, m + 1)), np.ones(m + 1)
         dense_gram(
             X, loss.weights, 0.0, rows, first, n, chosen[:m], no_targets, ones, block, line,
@@ -90,4 +90,4 @@ def lasso_steps(
         minimize(own, H, x, slope, 0.01 if n_violators > ROOM // 2 else 0.0)
         for a in range(m):
             w[chosen[a]] = x[a]
-    return 0
+    return len(points) - 1

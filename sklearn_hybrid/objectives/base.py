@@ -209,7 +209,10 @@ class Objective(ABC):
         H = np.array([self.hessian_product(w, batch, unit)[chosen] for unit in units])
         return (H + H.T) / (2.0 * self.share(batch)), _DIFFERENCE
 
-    def subproblem_cost(self, subset: Array, batch: Batch, exact: bool) -> float:
+    def subproblem_cost(
+        self, subset: Array, batch: Batch, exact: bool, limit: float = math.inf
+    ) -> float:
+        """Return the cost of `subproblem`. One over the `limit` may be overstated."""
         return self.hessian_cost(subset, batch, exact)
 
     def subproblem(self, w: Array, batch: Batch, subset: Array, exact: bool) -> Subproblem:

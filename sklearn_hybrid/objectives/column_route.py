@@ -1,6 +1,7 @@
 """What coordinate descent on a working set's columns costs, in passes, beside their Hessian."""
 
 import math
+from collections.abc import Callable
 
 from ..kernels.compiler import Array
 from .column_subproblem import ColumnSubproblem, column_seconds
@@ -29,7 +30,7 @@ class ColumnRoute:
         sweep = sweep * self.design.n_threads + OVERHEAD_SECONDS
         return 1.5 + once / self.pass_seconds, sweep / self.pass_seconds
 
-    def cost(self, subset: Array, rival: float) -> float:
+    def cost(self, subset: Array, rival: float, diagonal_suffices: Callable[[], bool]) -> float:
         """It may be overstated where it is above that of the `rival`."""
         design = self.design
         hopeless = not design.is_sparse and (self.width > 1 or rival < _DENSE_STEPS)
@@ -40,6 +41,9 @@ class ColumnRoute:
         if design.is_sparse:
             return once + sweeps
         if once + _DENSE_STEPS + sweeps >= rival or not self.dense.serves:
+            return math.inf
+        # Where the diagonal suffices, L-BFGS ends before a copy of dense columns has paid.
+        if diagonal_suffices():
             return math.inf
         return once + _DENSE_STEPS + sweeps * self.dense.slowness
 

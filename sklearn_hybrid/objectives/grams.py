@@ -5,14 +5,22 @@ import math
 import numpy as np
 
 from ..kernels import gram as kernels
-from ..kernels.compiler import Array
+from ..kernels.compiler import FAST_INTEGERS, Array
+from ..kernels.paired_rows import PairedRows
 from ..kernels.threads import part_count, run_rounds
 from ..kernels.tiles import SECONDS_PER_FLOP, line_length, operand
 from .base import Batch
 from .design import SECONDS_PER_ROW, Design, listed
 
 _SECONDS_PER_PAIR = 0.8e-9
+# With fewer columns, rounding them costs what their faster products save.
+_FEWEST_PAIRED = 240
 NO_TARGETS = np.empty((0, 0))
+
+
+def is_paired(n_rows: float, size: int) -> bool:
+    """Tell whether a dense Gram matrix in single precision is summed from `paired_rows`."""
+    return FAST_INTEGERS and _FEWEST_PAIRED <= size <= n_rows / 2
 
 
 def gram_seconds(design: Design, n_rows: float, columns: Array | None, single: bool) -> float:
@@ -21,6 +29,8 @@ def gram_seconds(design: Design, n_rows: float, columns: Array | None, single: b
     reading = design.read_seconds * n_rows / design.n_rows
     if not design.is_sparse:
         flops = n_rows * size * (size + 30) / (1 + single)
+        if single and is_paired(n_rows, size):
+            flops = n_rows * size * (size + 130) / 3
         return reading + n_rows * SECONDS_PER_ROW + flops * SECONDS_PER_FLOP + 2e-9 * size**2
     per_row = 1.0 + (design.densities if columns is None else design.densities[columns]).sum()
     # Rows of uneven length, and a matrix that leaves the cache, both make pairs dearer.
@@ -32,6 +42,12 @@ def work_block(n_rows: int, size: int, dtype: type) -> tuple[Array, int]:
     """Return the work space of a dense Gram matrix of this `size`, and the length of its lines."""
     line = line_length(size, np.dtype(dtype).itemsize)
     return operand(max(min(n_rows, max(size, 96), 512), 1) * line, dtype), line
+
+
+def _paired_rows(block: Array, line: int) -> PairedRows:
+    return PairedRows(
+        operand(len(block) // 2 + line, np.int32), operand(line, np.float32), operand(line)
+    )
 
 
 def gram(design: Design, h: Array, batch: Batch, lines: Array | None, single: bool) -> Array:
@@ -134,9 +150,11 @@ def _summed(
         if design.is_sparse:
             kernels.sparse_gram(X, h, rows, first, last, places, parts[part])
         else:
+            block, line = work_block(n_rows, size, dtype)
+            paired = _paired_rows(block, line) if single and is_paired(n_rows, size) else None
             kernels.dense_gram(
-                X, h, floor, rows, first, last, columns, targets, scale,
-                *work_block(n_rows, size, dtype), parts[part].ravel(),
+                X, h, floor, rows, first, last, columns, targets, scale, block, line,
+                parts[part].ravel(), paired,
             )  # fmt: skip
 
     run_rounds(task, n_rows, len(parts), seconds)

@@ -14,7 +14,7 @@ from .base import Batch, CurvatureModel, Shortcut
 from .curvature_probe import CurvatureProbe
 from .design import Design
 from .dual_ridge import solve_dual
-from .grams import gram_seconds, normal_equations
+from .grams import gram_seconds, is_paired, normal_equations
 from .lasso_path import LassoPath
 from .linear import MAX_DENSE_SIZE, NOISE, LinearObjective
 from .linear_summaries import DesignObjective
@@ -26,10 +26,13 @@ from .subproblems import DenseSubproblem
 
 # With a smaller least eigenvalue, the rounding of a plain gradient shows in the eighth digit.
 _COMPENSATE_BELOW = 1e-7
-# A sampled Hessian needs about this many more passes than the whole one, for eight digits.
-_SAMPLING_PASSES = 10.0
+# A sampled Hessian needs about this many more passes than the whole one: for the eight digits of a
+# smooth problem, and for a duality gap.
+_SAMPLING_PASSES = {True: 12.0, False: 7.0}
 # The share of the error that a step with a sampled Hessian may leave.
 _SAMPLING_ERROR = 0.5
+# The same for one from `paired_rows`, beside the root of the share that float32 would leave.
+_PAIRED_ERROR = 0.25
 # A move to the shortest solution is long if it changes the largest term by this factor.
 _LONG_MOVE = 10.0
 # The normal equations spare about this many passes, beside a Gram matrix in float32.
@@ -60,6 +63,11 @@ class SquaresObjective(DesignObjective):
             return self.exact_metric()
         sampled = not exact and self.may_sample(batch)
         metric = super().dense_metric(w, batch, exact)
+        if not (exact or self.design.is_sparse) and is_paired(
+            self.design.n_rows, self.design.n_features + 1
+        ):
+            # The entries of X were rounded, and not their products: an error of the first order.
+            metric.error = max(metric.error, _PAIRED_ERROR * math.sqrt(metric.error))
         if sampled:
             # Only where a fit goes on for the sake of its coefficients is that margin enough.
             metric.faithful &= self.promises_parameters
@@ -114,8 +122,10 @@ class LeastSquares(SquaresObjective, LinearObjective):
         if self.design.n_lines <= self.design.n_rows:
             if self.design.is_sparse or self._grams:
                 return None
-            plain_ridge = self.penalty.smooth and self.is_penalised and self.width == 1
-            return self._normal_shortcut(w) or (refine_ridge(self, tol) if plain_ridge else None)
+            if (found := self._normal_shortcut(w)) or self.width > 1:
+                return found
+            if self.penalty.smooth:
+                return refine_ridge(self, tol) if self.is_penalised else None
         if not self.penalty.smooth:
             return None if self.design.is_sparse or self.width > 1 else lasso_shortcut(self, w, tol)
         # The dual starts afresh, which only its iterations on sparse rows would regret.
@@ -222,7 +232,7 @@ class LeastSquares(SquaresObjective, LinearObjective):
         return self.column_squares.copy()
 
     def sampling_cost(self, batch: Batch) -> float:
-        return _SAMPLING_PASSES
+        return _SAMPLING_PASSES[self.penalty.smooth]
 
     def curvature_models(self, batch: Batch) -> list[CurvatureModel]:
         models = super().curvature_models(batch)

@@ -287,14 +287,15 @@ class LinearObjective(DesignObjective):
         return ColumnRoute(self.design, self.width, self.pass_seconds)
 
     def _column_cost(self, subset: Array, batch: Batch, exact: bool, rival: float) -> float:
-        cost = math.inf if exact or batch is not None else self._columns.cost(subset, rival)
-        # Where the diagonal suffices, L-BFGS ends before a copy of dense columns has paid.
-        useless = cost < rival and not self.design.is_sparse and self.diagonal_suffices
-        return math.inf if useless else cost
+        if exact or batch is not None:
+            return math.inf
+        return self._columns.cost(subset, rival, lambda: self.diagonal_suffices)
 
-    def subproblem_cost(self, subset: Array, batch: Batch, exact: bool) -> float:
+    def subproblem_cost(
+        self, subset: Array, batch: Batch, exact: bool, limit: float = math.inf
+    ) -> float:
         cost = self.hessian_cost(subset, batch, exact)
-        return min(self._column_cost(subset, batch, exact, cost), cost)
+        return min(self._column_cost(subset, batch, exact, min(cost, limit)), cost)
 
     def subproblem(self, w: Array, batch: Batch, subset: Array, exact: bool) -> Subproblem:
         cost = self.hessian_cost(subset, batch, exact)

@@ -1,4 +1,4 @@
-"""The compiled working sets of `kernels.small_lasso`, as a wide lasso's `Shortcut`."""
+"""The compiled working sets of `kernels.small_lasso`, as a lasso's `Shortcut`."""
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from .linear import NOISE, LinearObjective
 
 # The most that a pass and the largest Gram matrix may take together. Beyond it the descent loop,
 # with its threads and its float32 products, gains more than its Python costs.
-_SECONDS = 1.5e-3
+_SECONDS = 2.5e-3
 _MOST_STEPS = 20
 
 
@@ -20,8 +20,11 @@ def lasso_shortcut(objective: LinearObjective, w: Array, tol: float) -> Shortcut
     design, penalty = objective.design, objective.penalty
     # A lasso has at most as many free coefficients as rows.
     largest = np.arange(min(2 * design.n_rows + ROOM, design.n_features))
-    seconds = objective.pass_seconds + gram_seconds(design, design.n_rows, largest, False)
-    if seconds > _SECONDS or not objective.needs_certificate():
+    while objective.pass_seconds + gram_seconds(design, design.n_rows, largest, False) > _SECONDS:
+        largest = largest[: len(largest) * 3 // 4]
+        if len(largest) < ROOM:
+            return None
+    if not objective.needs_certificate():
         return None
     points, values, gradient = (
         np.empty((_MOST_STEPS, len(w))),
@@ -39,4 +42,4 @@ def lasso_shortcut(objective: LinearObjective, w: Array, tol: float) -> Shortcut
     value = float(values[count])
     gap = max(objective.gap_bound(points[count], value, gradient), 0.0) / objective.gap_unit(value)
     steps = [[value, 2.0 * k + 1.0, 1.0] for k, value in enumerate(values[1 : count + 1], 1)]
-    return Shortcut(points[1 : count + 1], steps, gap, True)
+    return Shortcut(points[1 : count + 1], steps, gap, gap <= tol, head_start=True)

@@ -4,6 +4,7 @@ The working set has the free coordinates and the others that most want to move. 
 a quadratic model on it, whose minimum has exact zeros.
 """
 
+import functools
 import math
 
 import numpy as np
@@ -56,6 +57,10 @@ class WorkingSet(Auditor):
         self._known_slopes = (0.0, 0.0)
         self._fell_back = self._renew = self._dear = self._stuck = False
 
+    @functools.cached_property
+    def _has_hessians(self) -> bool:
+        return self.problem.objective.hessian_cost(np.arange(1), None, False) < math.inf
+
     def _rank(self, point: Point) -> tuple[Array, int, int]:
         if self._scaling is None:
             self._scaling = self.problem.scaling(point)
@@ -67,11 +72,16 @@ class WorkingSet(Auditor):
     def _choose(self, point: Point, exact: bool, all_violators: bool) -> tuple[Array, float]:
         """Return a working set, and the cost of its model."""
         objective, share = self.problem.objective, self.problem.objective.share(point.batch)
-        n_params, whole = objective.n_params, math.inf
-        if n_params <= _ALL_AT_MOST:
-            whole = objective.subproblem_cost(np.arange(n_params), point.batch, exact)
-        if whole <= _CHEAP * share * (2.0 if objective.quadratic else 1.0):
-            return np.arange(n_params), whole
+        n_params = objective.n_params
+
+        def whole(limit: float) -> tuple[Array, float] | None:
+            if n_params > _ALL_AT_MOST:
+                return None
+            cost = objective.subproblem_cost(np.arange(n_params), point.batch, exact, limit)
+            return (np.arange(n_params), cost) if cost <= limit else None
+
+        if found := whole(_CHEAP * share * (2.0 if objective.quadratic else 1.0)):
+            return found
         priority, n_free, n_violators = self._rank(point)
         wanted = n_free + n_violators + _LEAST_ROOM
         size = wanted
@@ -94,8 +104,8 @@ class WorkingSet(Auditor):
             if larger[1] > (worthwhile if size < wanted else _CHEAP * share):
                 break
             best, size = larger, 2 * size
-        if objective.quadratic and wanted > len(best[0]) and whole <= _RENEWALS * best[1]:
-            return np.arange(n_params), whole
+        if objective.quadratic and wanted > len(best[0]):
+            return whole(_RENEWALS * best[1]) or best
         return best
 
     def _build(self, point: Point, chosen: Array, cost: float) -> None:
@@ -152,7 +162,7 @@ class WorkingSet(Auditor):
         dear = self._dear or self._solve_cost > _CHEAP
         if dear and point.batch is None and self._is_near(point) and self._is_optimal(point):
             return towards(self.problem, point, point.w, 0.0)
-        if self.problem.objective.hessian_cost(np.arange(1), point.batch, False) == math.inf:
+        if not self._has_hessians:
             self._fell_back = True
         elif self._is_due(point):
             chosen, cost = self._choose(point, self.exact, all_violators=False)
@@ -219,10 +229,7 @@ class WorkingSet(Auditor):
         return untried
 
     def audit_cost(self, point: Point) -> float:
-        objective = self.problem.objective
-        if self.problem.penalty.operator or math.isinf(
-            objective.hessian_cost(np.arange(1), None, True)
-        ):
+        if self.problem.penalty.operator or not self._has_hessians:
             return math.inf
         return self._choose(point, True, all_violators=True)[1]
 

@@ -98,3 +98,22 @@ def test_a_small_wide_lasso_needs_no_loop(positive, l1_ratio, intercept, store, 
     assert gap(model.fit(X, y, weights), X.astype(float), y, weights) <= 1e-7
     assert model.n_iter_ > 1 and 0 < np.count_nonzero(model.coef_) < 100
     assert model.set_params(warm_start=True).fit(X, y, weights).n_iter_ == 1
+
+
+def mid_sized_lasso(n_informative):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((1000, 500))
+    y = X[:, :n_informative] @ rng.uniform(1.0, 2.0, n_informative) + rng.standard_normal(1000)
+    return X, y
+
+
+def test_a_mid_sized_lasso_with_few_features_needs_no_loop(no_loop):
+    X, y = mid_sized_lasso(10)
+    assert gap(L1MAPRegressor(0.2).fit(X, y), X, y) <= 1e-7
+
+
+def test_a_lasso_that_outgrows_the_compiled_steps_goes_on_from_them():
+    X, y = mid_sized_lasso(400)
+    model = L1MAPRegressor(0.05).fit(X, y)
+    assert gap(model, X, y) <= 1e-6
+    assert (np.diff(model.history_["objective"]) <= 0.0).all()
