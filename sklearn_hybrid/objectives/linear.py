@@ -41,6 +41,8 @@ _SCALED_SHARE = 0.15
 ROWS_PER_PARAM = 20
 # A Hessian that the next steps outdate anyway draws half as many, but no fewer than this in all.
 _LEAST_THRIFTY_DRAWS = 4000
+# A sample of sparse rows distorts the rare columns, which costs about this many more steps.
+_PATCHY_PASSES = 6.0
 # The largest side of a dense Hessian: 0.5 GB, and a few seconds to factor.
 MAX_DENSE_SIZE = 8000
 # The error of a Gram matrix's entries in float32 and in float64, relative to its diagonal.
@@ -219,7 +221,10 @@ class LinearObjective(DesignObjective):
 
     def sampling_cost(self, batch: Batch) -> float:
         """Return the passes that a sampled Hessian costs beyond its Gram matrix."""
-        return 1.5 * self.share(batch) + (0.0 if "leverage" in vars(self) else 1.0)
+        patchy = self.design.is_sparse and batch is None
+        return (_PATCHY_PASSES if patchy else 1.5) * self.share(batch) + (
+            0.0 if "leverage" in vars(self) else 1.0
+        )
 
     def gram_seconds(self, n_rows: float, lines: Array | None, exact: bool) -> float:
         columns = None if lines is None else lines[lines < self.design.n_features]
