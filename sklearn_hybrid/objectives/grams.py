@@ -53,7 +53,7 @@ def _paired_rows(block: Array, line: int) -> PairedRows:
 def gram(design: Design, h: Array, batch: Batch, lines: Array | None, single: bool) -> Array:
     """Return ``Σ h_i x_i x_iᵀ`` for sorted `lines`. `h` has an entry for each row of `batch`.
 
-    With `single`, dense products are rounded to float32.
+    With `single`, dense products are rounded to float32, or their factors to 16 bits.
     """
     d = design.n_features
     columns = np.arange(d) if lines is None else lines[lines < d]

@@ -63,9 +63,8 @@ class SquaresObjective(DesignObjective):
             return self.exact_metric()
         sampled = not exact and self.may_sample(batch)
         metric = super().dense_metric(w, batch, exact)
-        if not (exact or self.design.is_sparse) and is_paired(
-            self.design.n_rows, self.design.n_features + 1
-        ):
+        design = self.design
+        if not (exact or design.is_sparse) and is_paired(design.n_rows, design.n_features + 1):
             # The entries of X were rounded, and not their products: an error of the first order.
             metric.error = max(metric.error, _PAIRED_ERROR * math.sqrt(metric.error))
         if sampled:

@@ -221,10 +221,8 @@ class LinearObjective(DesignObjective):
 
     def sampling_cost(self, batch: Batch) -> float:
         """Return the passes that a sampled Hessian costs beyond its Gram matrix."""
-        patchy = self.design.is_sparse and batch is None
-        return (_PATCHY_PASSES if patchy else 1.5) * self.share(batch) + (
-            0.0 if "leverage" in vars(self) else 1.0
-        )
+        steps = _PATCHY_PASSES if self.design.is_sparse and batch is None else 1.5
+        return steps * self.share(batch) + (0.0 if "leverage" in vars(self) else 1.0)
 
     def gram_seconds(self, n_rows: float, lines: Array | None, exact: bool) -> float:
         columns = None if lines is None else lines[lines < self.design.n_features]
