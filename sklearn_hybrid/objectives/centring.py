@@ -24,6 +24,8 @@ _DENSE_ROWS, SPARSE_ROWS = 256, 1024
 _SAMPLING_SECONDS = 1e-5
 # Sparse columns that fewer rows store are not centred: it would gain little, and cost laziness.
 _CENTRED_DENSITY = 1 / 32
+# Sparse rows are made dense this many columns at a time, or in this many parts, to bound memory.
+_SLAB_COLUMNS, _MOST_SLABS = 2048, 8
 
 
 class SparseCentre(NamedTuple):
@@ -68,9 +70,13 @@ def _sparse_bulk(
     design: Design, rows: Array, columns: Array, means: Array, squares: Array
 ) -> Array:
     """Return the robust centres of `columns`, which have these `means` and mean `squares`."""
-    table, center = np.zeros((len(rows), len(columns))), means.copy()
-    copy_dense(design.storage, rows, design.places(columns), table)
-    move_to_bulk(frozen(table), np.arange(len(rows)), squares - means * means, center)
+    center, variances = means.copy(), squares - means * means
+    size = max(_SLAB_COLUMNS, -(-len(columns) // _MOST_SLABS))
+    for first in range(0, len(columns), size):
+        slab = slice(first, first + size)
+        table = np.zeros((len(rows), len(columns[slab])))
+        copy_dense(design.storage, rows, design.places(columns[slab]), table)
+        move_to_bulk(frozen(table), np.arange(len(rows)), variances[slab], center[slab])
     return center
 
 

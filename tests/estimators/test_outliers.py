@@ -79,6 +79,12 @@ def test_the_centre_ignores_outliers(offset, n_giants, store):
     np.testing.assert_allclose(center[6:], X[:, 6:].mean(axis=0), rtol=1e-9)
 
 
+def test_the_centre_of_a_wide_sparse_matrix_ignores_outliers_in_every_part():
+    X, y = problem(0, (40, 5000), 0.0)
+    X[7, ::100] = 1e9
+    assert np.abs(posed_objective(sparse.csr_array(X), y).design.center).max() < 3.0
+
+
 @pytest.mark.parametrize("store", STORES)
 def test_an_indicator_keeps_its_mean_unless_it_has_an_outlier(store):
     X = 1.0 * (np.random.default_rng(0).random((200, 10)) < 0.1)
