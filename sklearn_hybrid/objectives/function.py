@@ -17,7 +17,7 @@ from .user_functions import UserFunctions
 
 # The most parameters for which a Hessian is put together from products.
 _FEW_PARAMS = 200
-# With so few, these pairs save calls at no cost. With kinks or bounds, old pairs mislead.
+# With so few, these pairs save calls at no cost. With kinks, bounds or batches, old ones mislead.
 _LONG_MEMORY = 40
 # The relative step of a difference of gradients: for given and for numerical ones.
 _DIFFERENCE = {True: 1e-7, False: 1e-5}
@@ -51,7 +51,7 @@ class FunctionObjective(Objective):
     ) -> None:
         super().__init__(functions.n_samples, penalty, 0.0)
         self.functions, self.passes = functions, 0.0
-        if penalty.smooth and self.n_params <= _FEW_PARAMS:
+        if penalty.smooth and self.n_params <= _FEW_PARAMS and self.n_examples == 1:
             self.memory = _LONG_MEMORY
         first = max(_EXAMPLES_PER_PARAM * self.n_params, _LEAST_BATCH)
         self._sample: Batch = None
