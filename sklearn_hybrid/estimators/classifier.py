@@ -136,18 +136,16 @@ class LinearClassifier(ClassifierMixin, SparseCoefMixin, LinearModel):
         if problem.width > 1:
             excess = 0.5 * (objective.penalty.l2 @ (result.w - w) ** 2)
             result.history["objective"][-1:] -= unit * excess
-        value = result.value / unit
-        separated = objective.is_separated(result.w, value)
-        fit = Fit(*problem.coefficients(w), value, result, separated)
-        cut_short = result.status == "stopped" or result.n_iter == self.max_iter
-        if result.certified or cut_short or has_giants:
+        separated = objective.is_separated(result.w, result.value / unit)
+        fit = Fit(*problem.coefficients(w), result, SEPARATED if separated else None)
+        if has_giants or not self._is_in_doubt(result):
             return fit
 
         def solve(posed: ClassificationData, earlier: Any, has_giants: bool) -> Fit:
             return self._solve(posed, C, l1_ratio, earlier, has_giants, final)
 
         rows, sizes = objective.giant_rows()
-        return fit_around(solve, data, rows, sizes, fit, self.tol) if len(rows) else fit
+        return fit_around(solve, data, rows, sizes, fit, unit, self.tol) if len(rows) else fit
 
     def _fit_at(
         self, data: ClassificationData, C: float, l1_ratio: float, earlier: Any
@@ -156,7 +154,7 @@ class LinearClassifier(ClassifierMixin, SparseCoefMixin, LinearModel):
         self._stream = after_rows(data.design.n_rows, data.totals.sum())
         fit = self._solve(data, C, l1_ratio, earlier)
         self.coef_, self.intercept_ = fit.coef, fit.intercept
-        return fit.result, SEPARATED if fit.separated else None
+        return fit.result, fit.complaint
 
     @by_partition
     def decision_function(self, X: Any) -> Array:

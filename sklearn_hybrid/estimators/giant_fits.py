@@ -12,6 +12,8 @@ import numpy as np
 from scipy import sparse, special
 
 from ..kernels.compiler import Array
+from ..objectives.metrics import EPSILON
+from .easing import Easing
 from .logistic_problem import ClassificationData, Fit
 
 # Fits the data, from any earlier coefficients, and knowing whether it depends on giant rows.
@@ -23,12 +25,39 @@ _SIZE_TIMES_TOL = 100.0
 _LEAST_TOL = 1e-8
 # A row with a higher loss than this holds no constraint, but is at odds with another giant.
 _MOST_LOSS = 0.01
+# The score of a class with a lower log-probability does not matter to its row.
+_HOPELESS = -30.0
+# The optimum is under this many times that of the eased rows.
+_EASED_MARGIN = 1.003
+UNRESOLVED = (
+    "The fit did not converge: X has entries that dwarf the rest of their columns, as fill values "
+    "do, and float64 cannot balance them. Impute or clip those entries."
+)
+
+
+def _log_chances(X: Any, rows: Array, fit: Fit) -> Array:
+    scores = X[rows] @ fit.coef.T + fit.intercept
+    scores = np.hstack([-scores, scores]) / 2.0 if len(fit.coef) == 1 else scores
+    return special.log_softmax(scores, axis=1)
 
 
 def _losses(X: Any, labels: Array, rows: Array, fit: Fit) -> Array:
-    scores = X[rows] @ fit.coef.T + fit.intercept
-    scores = np.hstack([-scores, scores]) / 2.0 if len(fit.coef) == 1 else scores
-    return -special.log_softmax(scores, axis=1)[np.arange(len(rows)), labels[rows]]
+    return -_log_chances(X, rows, fit)[np.arange(len(rows)), labels[rows]]
+
+
+def _eased(solve: Solve, data: ClassificationData, rows: Array, sizes: Array) -> Fit:
+    """Return the coefficients that `Easing` gives, with the result on the eased rows."""
+    easing, labels = Easing(data.design, data.weights, rows, sizes), data.labels
+    fit = solve(data.on_matrix(easing.X), None, True)
+    rivals = _log_chances(easing.X, rows, fit) > _HOPELESS
+    rivals[np.arange(len(rows)), labels[rows]] = True
+
+    def differences(scores: Array) -> Array:
+        if scores.shape[1] == 1:
+            return scores * rivals.all(axis=1, keepdims=True)
+        return rivals * (scores - scores.mean(axis=1, keepdims=True, where=rivals))
+
+    return Fit(*easing.undo(fit.coef, fit.intercept, differences), fit.result, None)
 
 
 def _shrunk(X: Any, center: Array, rows: Array, shares: Array) -> Any:
@@ -44,8 +73,9 @@ def _shrunk(X: Any, center: Array, rows: Array, shares: Array) -> Any:
 
 
 def fit_around(
-    solve: Solve, data: ClassificationData, rows: Array, sizes: Array, first: Fit, tol: float
-) -> Fit:
+    solve: Solve, data: ClassificationData, rows: Array, sizes: Array, first: Fit, C: float,
+    tol: float,
+) -> Fit:  # fmt: skip
     """Improve on the `first` fit. The giant `rows` are `sizes` times as large as the others."""
     X, labels, tol = data.design.X, data.labels, max(tol, _LEAST_TOL)
     factors = np.ones(len(labels))
@@ -55,18 +85,26 @@ def fit_around(
         fit = solve(rest.on_matrix(X), None, False)
         if not _losses(X, labels, rows, fit).any():
             return fit
+    eased = _eased(solve, data, rows, sizes)
+    # The rounding of the rows' scores adds about its square to their losses.
+    added = data.weights[rows] @ (EPSILON * abs(X[rows]) @ np.abs(eased.coef).max(axis=0)) ** 2
+    start = eased if eased.result.value + C * added < first.result.value else first
     shares = _SIZE_TIMES_TOL / tol / sizes
     while True:
         rows, shares = rows[shares < 1.0], shares[shares < 1.0]
         posed = data.on_matrix(_shrunk(X, data.design.center, rows, shares)) if len(rows) else data
-        fit = solve(posed, (first.coef, first.intercept), True)
+        fit = solve(posed, (start.coef, start.intercept), True)
         fitted = _losses(posed.design.X, labels, rows, fit)
         at_odds = (fitted > _MOST_LOSS) | (_losses(X, labels, rows, fit) > fitted)
         # The dual objective of the given rows is lower than that of the shrunk by their entropy.
-        gap = data.weights[rows] @ (fitted + special.entr(fitted)) / fit.value
+        gap = C * data.weights[rows] @ (fitted + special.entr(fitted)) / fit.result.value
         if at_odds.any():
             shares[at_odds] = 1.0
         elif gap > 0.3 * tol:
             shares *= 10.0 * gap / tol
         else:
-            return fit
+            missed = (
+                fit.result.value > _EASED_MARGIN * eased.result.value and not fit.result.certified
+            )
+            unresolved = (missed or fit.result.status == "stalled") and not fit.complaint
+            return fit._replace(complaint=UNRESOLVED) if unresolved else fit

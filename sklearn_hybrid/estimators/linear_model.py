@@ -15,6 +15,7 @@ from ..objectives.design import Design
 from ..objectives.linear import MAX_DENSE_SIZE
 from ..objectives.penalties import Penalty
 from ..objectives.row_space import RowSpace
+from ..solvers.base import Result
 from .base import SolverEstimator
 from .inputs import check_features, per_feature
 
@@ -123,6 +124,12 @@ class LinearModel(SolverEstimator):
         self._require_room(width, n, d, d if sparse.issparse(X) else min(n, d))
         design = Design(X, thread_count(self.n_jobs))
         return design.for_training(weights, bool(self.fit_intercept), robust=robust)
+
+    def _is_in_doubt(self, result: Result) -> bool:
+        """Tell whether a run that the user did not cut short has ended without a certificate."""
+        return not (
+            result.certified or result.status == "stopped" or result.n_iter == self.max_iter
+        )
 
     def _is_isotropic(self) -> bool:
         """Tell whether all features are treated alike, and are unbounded."""

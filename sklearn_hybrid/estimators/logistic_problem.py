@@ -37,10 +37,7 @@ class ClassificationData(NamedTuple):
 
     def on_matrix(self, X: Any) -> ClassificationData:
         """Return the same labels and weights for the rows of `X`, which is centred afresh."""
-        design = Design(X, self.design.n_threads)
-        return self._replace(
-            design=design.for_training(self.weights, self.design.intercept, robust=True)
-        )
+        return self._replace(design=self.design.on_matrix(X, self.weights, robust=True))
 
     def objective(
         self, design: Design, labels: Array, totals: Array, penalty: Penalty
@@ -53,9 +50,8 @@ class ClassificationData(NamedTuple):
 class Fit(NamedTuple):
     coef: Array
     intercept: Array
-    value: float  # of the summed loss, and the penalty over C
     result: Result
-    separated: bool
+    complaint: str | None  # what to warn of, beyond the result's status
 
 
 class LogisticProblem:

@@ -1,6 +1,7 @@
 """Penalised least squares, for every regressor."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple, cast
 
@@ -9,10 +10,12 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 
 from ..kernels.compiler import Array
 from ..objectives.design import Design
+from ..objectives.giant_rows import giant_rows
 from ..objectives.least_squares import LeastSquares
 from ..objectives.penalties import Penalty
 from ..objectives.targets import Standardised, standardise
 from ..solvers.base import Result
+from .easing import Easing
 from .inputs import check_features, check_targets, check_weights
 from .large_data import LargeRegressionData
 from .large_inputs import is_large, partition
@@ -102,27 +105,35 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, LinearModel):
             coef[group], intercept[group] = table * scale[:, None], bias * scale + center
             return attributes(coef, intercept)
 
-        def posed(group: slice, own: Standardised) -> LeastSquares:
+        def posed_on(group: slice, own: Standardised, design: Design) -> LeastSquares:
             shift = 0.0 if origin is None else origin[group.start]
-            penalty = self._penalty(coordinates.design, len(own.scale), l2[group.start], l1, shift)
-            return data.objective(coordinates.design, group, own, penalty)
+            penalty = self._penalty(design, len(own.scale), l2[group.start], l1, shift)
+            return data.objective(design, group, own, penalty)
 
         def run(group: slice, own: Standardised) -> tuple[LeastSquares, Result]:
-            seen = partial(so_far, group, own.center, own.scale)
+            seen, posed = (
+                partial(so_far, group, own.center, own.scale),
+                partial(posed_on, group, own),
+            )
             if coordinates.is_wide and smooth:
-                objective = posed(group, own)
+                objective = posed(coordinates.design)
                 w = np.zeros(objective.n_params)
                 if len(groups) == 1 and (result := self._shortcut(objective, w, unit, seen)):
                     return objective, result
                 coordinates.take_row_space(weights)
-            objective = posed(group, own)
+            objective = posed(coordinates.design)
             if solutions:
                 objective.reuse(solutions[0].objective)
             w = np.zeros(objective.n_params)
             if earlier is not None:
                 coef, intercept = earlier[0][group], earlier[1][group] - own.center
                 w = coordinates.to_parameters(coef / own.scale[:, None], intercept / own.scale)
-            return objective, self._minimize(objective, w, unit, seen)
+            result = self._minimize(objective, w, unit, seen)
+            # A smooth fit measures the curvature that a Gram matrix loses from the data.
+            if not smooth and self._is_in_doubt(result) and (start := self._eased(data, posed)):
+                again = self._minimize(objective, coordinates.to_parameters(*start), unit, seen)
+                result = again if again.value <= (1.0 + self.tol) * result.value else result
+            return objective, result
 
         for group in groups:
             own = standardise(targets[:, group], weights, design.intercept)
@@ -141,6 +152,21 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, LinearModel):
             intercept = np.concatenate([solution.intercept for solution in solutions])
         self.__dict__.update(attributes(coef, intercept))
         return solutions
+
+    def _eased(
+        self, data: RegressionData, posed: Callable[[Design], LeastSquares]
+    ) -> tuple[Array, Array] | None:
+        """Return coefficients to start from, if X is in memory and has giant rows."""
+        if not isinstance(data.design, Design):
+            return None
+        design = data.design.on_matrix(data.design.X, data.weights, robust=True)
+        rows, sizes = giant_rows(posed(design))
+        if not len(rows):
+            return None
+        easing = Easing(design, data.weights, rows, sizes)
+        objective = posed(design.on_matrix(easing.X, data.weights))
+        w = self._minimize(objective, np.zeros(objective.n_params)).w
+        return easing.undo(*Coordinates(objective.design, False).to_coefficients(w), np.asarray)
 
     @by_partition
     def predict(self, X: Any) -> Array:

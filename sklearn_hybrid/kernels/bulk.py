@@ -6,13 +6,16 @@ from typing import Any
 import numpy as np
 
 from .compiler import Array, kernel
+from .elementary import scattered
 from .rows import centred_entry, entry, row_span
 
-_PROBES, _GOLDEN = 64, (math.sqrt(5.0) - 1.0) / 2.0
+_PROBES = 64
 # Entries that show a cluster.
 _ENOUGH = 12
 # A column that is constant but for a smaller share of its rows is centred at that constant.
 _RARE = 1 / 64
+# So is one that only seems constant, with a mean this far off: no indicator, but fill values.
+_FAR = 1e3
 
 
 @kernel
@@ -24,7 +27,7 @@ def probe_rows(weights: Array) -> Array:
         count += weights[i] > 0.0
     probes = np.empty(_PROBES, np.int64)
     for k in range(_PROBES):
-        probes[k] = counted[int(k * _GOLDEN % 1.0 * count)]
+        probes[k] = counted[int(scattered(k) * count)]
     return probes
 
 
@@ -47,7 +50,7 @@ def move_to_bulk(values: Array, rows: Array, variances: Array, center: Array) ->
             varies |= is_near and values[i, j] != middle
             if varies and near >= _ENOUGH:
                 break
-        if near >= _ENOUGH and (varies or pull < _RARE * variances[j]):
+        if near >= _ENOUGH and (varies or pull < _RARE * variances[j] or pull > _FAR**2):
             center[j] = middle
 
 

@@ -1,4 +1,4 @@
-"""Branch-free `exp` and `log1p`, good to a few ulps. The C library's do not vectorise."""
+"""Branch-free functions of one number. The C library's `exp` and `log1p` do not vectorise."""
 
 import math
 from typing import Any
@@ -9,6 +9,7 @@ from numba.extending import intrinsic
 
 from .compiler import helper
 
+_GOLDEN = (math.sqrt(5.0) - 1.0) / 2.0
 _LN2 = math.log(2.0)
 _LOG2E = 1.0 / _LN2
 # ln 2 in two parts; the first has trailing zero bits, so its product with an exponent is exact.
@@ -50,7 +51,7 @@ def fma(context: Any, a: Any, b: Any, c: Any) -> Any:
 
 @helper
 def exp(x: float) -> float:
-    """``exp(x)`` for ``x <= 709``. Arguments under -700 count as -700, which avoids subnormals."""
+    """``exp(x)`` to a few ulps, for ``x <= 709``. Under -700 it is constant, never subnormal."""
     x = -700.0 if x < -700.0 else x
     rounded = x * _LOG2E + _ROUNDER
     bits = _to_bits(rounded)
@@ -81,3 +82,15 @@ def log1p(x: float) -> float:
     middle = c[4] + c[5] * s + (c[6] + c[7] * s) * s2
     high = c[8] + c[9] * s + c[10] * s2
     return np.float64(np.int32(k)) * _LN2 + t * (low + (middle + high * s4) * s4)
+
+
+@helper
+def short(x: float) -> Any:
+    """Round to 16 bits, in a way that vectorises."""
+    return np.int16(np.int32(np.rint(x)))
+
+
+@helper
+def scattered(k: int) -> float:
+    """Return a number from 0 to 1, such that those of any few consecutive `k` are far apart."""
+    return k * _GOLDEN % 1.0

@@ -5,15 +5,16 @@ So each word holds an entry of two rows. Each column of a block is scaled to the
 whose sums fit in 32 bits. For up to 512 rows, rounding then adds under 1e-7 of its square.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from .compiler import Array, helper
+from .elementary import scattered, short
 from .rows import index
 from .tiles import add_product
 
-_LENGTH, _GOLDEN = 32700.0, 0.6180339887498949
+_LENGTH = 32700.0
 
 
 class PairedRows(NamedTuple):
@@ -25,11 +26,6 @@ class PairedRows(NamedTuple):
 
 
 @helper
-def _rounded(x: float) -> Any:
-    return np.int32(np.rint(x))
-
-
-@helper
 def add_paired_gram(
     block: Array, line: int, count: int, size: int, seed: int, work: PairedRows, out: Array
 ) -> None:
@@ -38,7 +34,7 @@ def add_paired_gram(
     The length varies with `seed`, or a column of few values would round alike in all blocks.
     """
     words, factors, units = work
-    length = np.float32(_LENGTH * (1.0 - 0.1 * (seed * _GOLDEN % 1.0)))
+    length = np.float32(_LENGTH * (1.0 - 0.1 * scattered(seed)))
     for j in range(index(size)):
         factors[j] = 1e-36
     for k in range(count):
@@ -52,7 +48,7 @@ def add_paired_gram(
         first, second = index(k * line), index(min(k + 1, count - 1) * line)
         shift, place = np.int32(65536 * (k + 1 < count)), index(k // 2 * line)
         for j in range(index(size)):
-            low = _rounded(block[first + j] * factors[j]) & 0xFFFF
-            words[place + j] = low + _rounded(block[second + j] * factors[j]) * shift
+            low = short(block[first + j] * factors[j]) & 0xFFFF
+            words[place + j] = low + short(block[second + j] * factors[j]) * shift
     shape = size, (count + 1) // 2, size
     add_product(words, words, out, (1, line, line, size), shape, True, units)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .compiler import Array, borrowing_kernel, helper, kernel
+from .elementary import short
 from .gram import gather_columns, gather_rows
 from .rows import index
 from .short_products import add_four, four_dots, reorder
@@ -23,11 +24,6 @@ class RoundedLines(NamedTuple):
 
 
 @helper
-def _short(x: float) -> Any:
-    return np.int16(np.int32(np.rint(x)))
-
-
-@helper
 def _round_block(block: Array, first: int, count: int, out: RoundedLines) -> None:
     line = index(out.values.shape[1])
     bits = block.view(np.int32)
@@ -39,7 +35,7 @@ def _round_block(block: Array, first: int, count: int, out: RoundedLines) -> Non
         factor = _LARGEST / max(np.int32(top).view(np.float32), np.float32(1e-30))
         out.units[index(first) + k] = 1.0 / factor
         for j in range(line):
-            out.values[index(first) + k, j] = _short(block[k * line + j] * factor)
+            out.values[index(first) + k, j] = short(block[k * line + j] * factor)
 
 
 @kernel
@@ -81,7 +77,7 @@ def round_vector(v: Array, out: Array) -> float:
         top, zero = max(top, abs(v[j])), zero + 0.0 * v[j]
     unit = max(top, 1e-300) / float(_LARGEST)
     for j in range(len(v)):
-        out[j] = _short(v[j] * (1.0 / unit))
+        out[j] = short(v[j] * (1.0 / unit))
     return unit + zero
 
 
@@ -93,5 +89,5 @@ def gram_product(Q: Array, h: Array, v: Array, first: int, last: int, out: Array
         p, q, s, t = p * h[i], q * h[i + 1], s * h[i + 2], t * h[i + 3]
         top = max(abs(p), abs(q), abs(s), abs(t), 0.5 * (abs(p) + abs(q) + abs(s) + abs(t)))
         f = _LARGEST / max(top, 1e-25)
-        add_four(Q, i, (_short(f * p), _short(f * q), _short(f * s), _short(f * t)), 1.0 / f, out)
+        add_four(Q, i, (short(f * p), short(f * q), short(f * s), short(f * t)), 1.0 / f, out)
     reorder(out)

@@ -60,7 +60,7 @@ def lasso_steps(
             value += 0.5 * l2[j] * w[j] * w[j]
         value = values[count] = value + l1_norm(terms.l1, w[:size])
         gap = duality_gap(terms, l2[:d], w, gradient, fit, fit)
-        if not gap > tol * value and (count or not gap < np.inf):
+        if count + 1 == len(points) or (not gap > tol * value and (count or not gap < np.inf)):
             return count
 
         n_free, n_violators = priorities(terms, w[:d], gradient, scaling, priority)

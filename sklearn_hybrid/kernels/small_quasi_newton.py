@@ -77,7 +77,7 @@ def quasi_newton_steps(
             newest, n_pairs = (newest + 1) % _MEMORY, min(n_pairs + 1, _MEMORY)
             store_pair(
                 points[count], gradient, w[:size], g[:size], curvature**-0.5,
-                S, Y, newest, n_pairs, y, ys, first, size,
+                S, Y, newest, n_pairs, y, ys[newest], first, size,
             )  # fmt: skip
             gamma = rescaled(gamma, -slope * length * length / curvature)
         count, value = count + 1, new

@@ -32,12 +32,12 @@ def store_pair(
     w: Array, gradient: Array, new_w: Array, new_gradient: Array, scale: float, S: Array, Y: Array,
     k: int, count: int, full_y: Array, ys: Array, start: int, stop: int,
 ) -> None:  # fmt: skip
-    """Store the scaled step in ``S[k]``, the gradient's change in ``Y[k]``, and ``ys[k] = S y``."""
+    """Store the scaled step in ``S[k]``, the gradient's change in ``Y[k]``, and ``ys = S y``."""
     for j in range(index(start), index(stop)):
         S[k, j] = scale * (new_w[j] - w[j])
         Y[k, j] = full_y[j] = scale * (new_gradient[j] - gradient[j])
     for other, product in enumerate(dots(S[:count], full_y, start, stop)):
-        ys[k, other] = product
+        ys[other] = product
 
 
 @kernel

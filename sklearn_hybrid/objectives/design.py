@@ -102,6 +102,10 @@ class Design:
             new.storage, new.shift = self.storage._replace(center=stored), new.center[new.shifted]
         return new
 
+    def on_matrix(self, X: Any, weights: Array, robust: bool = False) -> Design:
+        """Return the design of the same kind of fit to `X`, which is centred afresh."""
+        return Design(X, self.n_threads).for_training(weights, self.intercept, robust=robust)
+
     def _copy(self) -> Design:
         new = object.__new__(Design)
         new.__dict__.update(vars(self))

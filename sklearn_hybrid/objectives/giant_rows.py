@@ -22,7 +22,7 @@ _TRIMMED = 100.0
 NO_GIANTS = ALL_ROWS, np.empty(0)
 
 
-def _usual_sizes(design: Design, rows: Array, limits: Array) -> Array:
+def _geometric_means(design: Design, rows: Array, limits: Array) -> Array:
     """Return geometric means of the entries that are not zero; that of all, where none is."""
     logs, counts = np.zeros((2, design.n_features))
     add_log_sizes(design.storage, rows, limits, logs, counts)
@@ -31,15 +31,21 @@ def _usual_sizes(design: Design, rows: Array, limits: Array) -> Array:
     return sizes
 
 
+def usual_sizes(design: Design, rows: Array) -> Array:
+    """Return the size of each centred column's entries in `rows`, whatever its outliers."""
+    rough = _geometric_means(design, rows, np.full(design.n_features, np.inf))
+    return _geometric_means(design, rows, _TRIMMED * rough)
+
+
 def giant_rows(objective: LinearObjective) -> tuple[Array, Array]:
     """Return the rows with an entry that dwarfs its column's others, and by what factor."""
     design, penalty, weights = objective.design, objective.penalty, objective.weights
     rows, total, d = weights.nonzero()[0], weights.sum(), design.n_features
     largest = np.sqrt(objective.column_squares[:d] * (len(rows) / total))
     some = rows[:: 1 + len(rows) // _GUESS_ROWS].copy()
-    if not np.count_nonzero(largest > _GIANT * _usual_sizes(design, some, np.full(d, np.inf))):
+    if not np.count_nonzero(largest > _GIANT * _geometric_means(design, some, np.full(d, np.inf))):
         return NO_GIANTS
-    usual = _usual_sizes(design, rows, _TRIMMED * _usual_sizes(design, rows, np.full(d, np.inf)))
+    usual = usual_sizes(design, rows)
     # Where the penalty leaves the usual entries no effect, a giant has nothing to hide.
     l1, l2 = (
         terms[: objective.n_coefs : objective.width] for terms in (penalty.terms.l1, penalty.l2)

@@ -18,14 +18,14 @@ _MOST_STEPS = 20
 def lasso_shortcut(objective: LinearObjective, w: Array, tol: float) -> Shortcut | None:
     """For one target and a dense X."""
     design, penalty = objective.design, objective.penalty
+    if not objective.needs_certificate():
+        return None
     # A lasso has at most as many free coefficients as rows.
     largest = np.arange(min(2 * design.n_rows + ROOM, design.n_features))
     while objective.pass_seconds + gram_seconds(design, design.n_rows, largest, False) > _SECONDS:
         largest = largest[: len(largest) * 3 // 4]
         if len(largest) < ROOM:
             return None
-    if not objective.needs_certificate():
-        return None
     points, values, gradient = (
         np.empty((_MOST_STEPS, len(w))),
         np.empty(_MOST_STEPS),

@@ -81,6 +81,7 @@ def descend(
         if finished:
             status = "converged"
         elif not (status or done) and stopping.is_stuck():
+            done = problem.objective.quadratic and stopping.check(point, step, stalled=True)[0]
             status = "stalled"
         if schedule.is_due(new, point.value - new.value) and not status:
             new = problem.extend(new, schedule.grow(), schedule.batch)

@@ -54,12 +54,12 @@ class Pairs:
         # Scaling a pair changes nothing; to s·y = 1, it keeps it within the range of float32.
         pair = (*ends, (after - before) ** -0.5, self.S, self.Y, k, count, self._y)
         if self.n_parts == 1:
-            vectors.store_pair(*pair, self.ys, 0, self.size)
+            vectors.store_pair(*pair, self.ys[k], 0, self.size)
         else:
 
             def store(start: int, stop: int) -> Array:
-                vectors.store_pair(*pair, ys := np.zeros_like(self.ys), start, stop)
-                return ys[k]
+                vectors.store_pair(*pair, part := np.zeros(len(self.ys)), start, stop)
+                return part
 
             self.ys[k] = sum(run_slices(store, self.size, self.n_parts))
         return before / (before - after)

@@ -46,9 +46,9 @@ class Stopping:
         return max(self._values[-1 - window] - self._values[-1], 0.0)
 
     def is_stuck(self) -> bool:
-        """Tell whether rounding has long been all that moves a saturating objective."""
+        """Tell whether rounding has long been all that moves a convex objective."""
         values, objective = self._values, self.problem.objective
-        if len(values) <= _STUCK or self.tol < 10.0 * _RESOLVED or not objective.saturates:
+        if len(values) <= _STUCK or self.tol < 10.0 * _RESOLVED or not objective.convex:
             return False
         gain = values[-1 - _STUCK] - min(values[-_STUCK:])
         return gain < _RESOLVED * objective.gap_unit(values[-1])
