@@ -15,7 +15,7 @@ _ENOUGH = 12
 # A column that is constant but for a smaller share of its rows is centred at that constant.
 _RARE = 1 / 64
 # So is one that only seems constant, with a mean this far off: no indicator, but fill values.
-_FAR = 1e3
+_FAR = 1e7
 
 
 @kernel

@@ -25,8 +25,8 @@ def accumulate(X: Any, start: int, stop: int, r: Array, out: Array) -> None:
 
 @helper
 def _prefetch_entries(X: Any, position: int) -> None:
-    prefetch(X.values, position + index(PREFETCH_ENTRIES))
-    prefetch(X.indices, position + index(PREFETCH_ENTRIES))
+    prefetch(X.values, position)
+    prefetch(X.indices, position)
 
 
 @helper
@@ -52,14 +52,17 @@ def _last_four(k: int, end: int) -> Any:
 
 
 @helper
-def sparse_dot(X: Any, i: int, w: Array) -> float:
-    """``X[i] @ w``. Four sums hide the latency of one; the compiler's vector gathers are slower."""
+def sparse_dot(X: Any, i: int, w: Array, ahead: int = PREFETCH_ENTRIES) -> float:
+    """``X[i] @ w``. Four sums hide the latency of one; the compiler's vector gathers are slower.
+
+    The entries that are stored `ahead` of the row's are asked for meanwhile.
+    """
     k, end = row_span(X, i)
     if k == end:
         return 0.0
     p = q = s = t = 0.0
     while k + index(4) < end:
-        _prefetch_entries(X, k)
+        _prefetch_entries(X, k + index(ahead))
         p, q = p + _term(X, i, k, w), q + _term(X, i, k + index(1), w)
         s, t = s + _term(X, i, k + index(2), w), t + _term(X, i, k + index(3), w)
         k += index(4)
@@ -69,12 +72,14 @@ def sparse_dot(X: Any, i: int, w: Array) -> float:
 
 
 @helper
-def add_sparse_row(X: Any, i: int, factor: float, out: Array) -> None:
+def add_sparse_row(
+    X: Any, i: int, factor: float, out: Array, ahead: int = PREFETCH_ENTRIES
+) -> None:
     k, end = row_span(X, i)
     if k == end:
         return
     while k + index(4) < end:
-        _prefetch_entries(X, k)
+        _prefetch_entries(X, k + index(ahead))
         for lane in range(4):
             _add_term(X, i, k + index(lane), factor, out)
         k += index(4)

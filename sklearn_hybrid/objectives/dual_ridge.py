@@ -29,9 +29,7 @@ def _ratio(top: Array, bottom: Array) -> Array:
 
 def solve_dual(objective: LinearObjective, tol: float) -> Shortcut | None:
     """For a squared loss and a smooth penalty. None says that this way does not suit them."""
-    terms = objective.penalty.l2[: objective.n_coefs]
-    l2 = float(terms[0])
-    if tol < _LEAST_TOL or l2 == 0.0 or (terms != l2).any():
+    if tol < _LEAST_TOL or not (l2 := objective.uniform_l2()):
         return None
     attempts = (_iterate(objective, model, l2, tol) for model in dual_models(objective, l2, tol))
     return next(filter(None, attempts), None)

@@ -21,6 +21,7 @@ from .linear_summaries import DesignObjective
 from .metrics import CholeskyMetric, Metric, RankRevealingMetric
 from .penalties import Penalty
 from .refined_ridge import refine_ridge
+from .row_ascent import ascend_rows
 from .small_lasso import lasso_shortcut
 from .subproblems import DenseSubproblem
 
@@ -41,6 +42,8 @@ _SPARED_PASSES = 3.5
 _COEFFICIENT_MARGIN = 1e4
 # The products that a `CurvatureProbe` needs, and the most that it gets: also as a Hessian's share.
 _FEWEST_PROBES, _MOST_PROBES, _PROBED_SHARE = 12.0, 100.0, 0.7
+# Conjugate gradients on the dual take less time than more epochs of `ascend_rows`.
+_MOST_EPOCHS = 20
 
 
 class SquaresObjective(DesignObjective):
@@ -130,7 +133,8 @@ class LeastSquares(SquaresObjective, LinearObjective):
         # The dual starts afresh, which only its iterations on sparse rows would regret.
         if self.tiny or (self.design.is_sparse and w.any()):
             return None
-        return solve_dual(self, tol)
+        found = ascend_rows(self, w, tol, 1.0, _MOST_EPOCHS)
+        return found if found and found.certified else solve_dual(self, tol) or found
 
     def _normal_shortcut(self, w: Array) -> Shortcut | None:
         """Solve the normal equations, which take one read of a dense X."""

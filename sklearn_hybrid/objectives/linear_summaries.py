@@ -53,6 +53,11 @@ class DesignObjective(Objective):
         """Whether every coefficient has an L2 term. No intercept has."""
         return self.penalty.n_curved == self.n_coefs
 
+    def uniform_l2(self) -> float:
+        """Return the L2 term that all coefficients share; zero if they differ."""
+        terms = self.penalty.l2[: self.n_coefs]
+        return float(terms[0]) if (terms == terms[0]).all() else 0.0
+
     def positive(self, diagonal: Array, stride: int = 1) -> Array:
         """Add the L2 term to the loss's `diagonal`, in place; a flat parameter gets one."""
         diagonal += self.penalty.l2[::stride]

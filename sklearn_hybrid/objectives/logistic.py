@@ -19,6 +19,7 @@ from .linear import LinearObjective
 from .linear_summaries import DesignObjective, factor_hessian
 from .metrics import Metric
 from .penalties import Penalty
+from .row_ascent import ascend_rows
 from .small_logistic import logistic_shortcut
 
 # Separable classes have no optimum. The fit ends when this share of the null loss is left.
@@ -29,6 +30,8 @@ _LEAST_LOG = -69.0
 _AUDIT_SECONDS, _GIANT_AUDIT_SECONDS = 0.5, 600.0
 # The steps, each of which halves a giant row's loss, after which the others' slope shows.
 _GIANT_PATIENCE = 50
+# The descent loop takes less time than more epochs of `ascend_rows`.
+_MOST_EPOCHS = 40
 
 
 def score_count(n_classes: int) -> int:
@@ -126,6 +129,10 @@ class LogisticObjective(ClassObjective, LinearObjective):
         least = 0.0 if self.is_penalised else SEPARATED_LOSS * self.null_value
         totals = self._totals.tolist()
         curvature = (1.0 - (math.hypot(*totals) / sum(totals)) ** 2) / max(self.width - 1, 2)
+        # The dual starts afresh, which on a path is still faster than a warm start.
+        afresh = self.on_path or not w[: self.n_coefs].any()
+        if afresh and (found := ascend_rows(self, w, tol, curvature, _MOST_EPOCHS)):
+            return found
         return logistic_shortcut(self, w, tol, least, None if self.on_path else curvature)
 
     def curvature_models(self, batch: Batch) -> list[CurvatureModel]:

@@ -1,0 +1,146 @@
+"""The epochs of `kernels.row_ascent`, as the `Shortcut` of a wide, sparse X with an L2 term.
+
+Such rows have little in common, so a step on one hardly disturbs the others. On text an epoch gains
+a factor of five to ten, whatever the frequent columns do, and does no work on whole vectors.
+"""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from ..kernels.compiler import Array
+from ..kernels.row_ascent import LENGTH, SCORES, DualSums, ascend, measure_rows
+from ..kernels.threads import part_count, run_rounds, run_slices
+from ..kernels.tiles import SLACK
+from .base import Shortcut
+from .linear import LinearObjective
+
+# The intercept's prior variance must outweigh what the coefficients can do in its place. Centring
+# leaves them under the first share of a row's reach; the second factor is for the rows' own part.
+_UNCENTRED, _OUTWEIGHING = 1 / 32, 30.0
+# The intercept is taken to be within this many times its last move of the optimum.
+_MARGIN = 10.0
+# With a shorter mean reach, L-BFGS needs only a few passes. A longer one leaves too few digits.
+_LEAST_REACH, _MOST_REACH = 0.2, 1e8
+_SAMPLED_ROWS = 64
+# A step's own arithmetic takes as long as this many entries.
+_ROW_ENTRIES = 15.0
+# How many times the least work of the epochs the fewest passes of L-BFGS take.
+_WORK = 1.7
+# The duality gap is a difference of objectives, and resolves no tighter tolerance.
+_LEAST_TOL = 1e-11
+# Epochs run on one thread. Passes win if this share of one keeps more than so many threads busy.
+_SHARED, _MOST_THREADS = 0.1, 4
+# The first epoch has no estimate of the gap, so this one is the first to show a pace.
+_FIRST_PACED = 3
+
+
+class _Ascent:
+    """A row's reach says how far its derivative moves its own scores."""
+
+    def __init__(self, objective: LinearObjective, C: float, curvature: float) -> None:
+        design = objective.design
+        self.objective, self.C, self.curvature, self.count = objective, C, curvature, 0
+        self._state = np.zeros((design.n_rows, SCORES + 2 * objective.width))
+        shift, self._shift_square = np.zeros(design.n_features), float(design.shift @ design.shift)
+        shift[design.shifted] = design.shift
+        self._measure = partial(
+            measure_rows, design.storage, shift, self._shift_square, self._state
+        )
+
+    def is_promising(self) -> bool:
+        """Compare the work with that of L-BFGS, from a sample of the rows.
+
+        A step is damped by its row's whole reach, but only the rare columns' part is its own. The
+        passes of L-BFGS grow slowly with that part, and its diagonal takes care of the others.
+        """
+        design, stride = self.objective.design, 1 + len(self._state) // _SAMPLED_ROWS
+        lengths = self._state[::stride, LENGTH]
+        unit = self.C * self.objective.weights.mean() / len(lengths)
+        own = unit * self._measure(stride, 0, design.n_rows)
+        whole = unit * lengths.sum()
+        slowness = (1.0 + self.curvature * whole) / (1.0 + self.curvature * own)
+        work = slowness * (1.0 + _ROW_ENTRIES * design.n_rows / design.X.nnz)
+        return whole > _LEAST_REACH and work < _WORK * (1.0 + self.curvature * own) ** 0.25
+
+    def begin(self, bias: Array) -> bool:
+        """Return false if some row's reach is too long."""
+        objective, width = self.objective, self.objective.width
+        design, weights = objective.design, objective.weights
+        n_parts = part_count(design.n_threads, design.read_seconds)
+        run_slices(partial(self._measure, 1), design.n_rows, n_parts)
+        reaches = self.C * weights * self._state[:, LENGTH]
+        self._order, self._rng = weights.nonzero()[0], np.random.default_rng(0)
+        reach = reaches.sum() / weights.sum()
+        own = reach / len(self._order) + 1.0 / (self.curvature * weights.sum())
+        variance = float(_UNCENTRED * reach + _OUTWEIGHING * own) * design.intercept
+        self._sums = DualSums(*np.zeros((2, width)), bias, variance, self._shift_square)
+        self._w = np.zeros(objective.n_params + SLACK)[: objective.n_params]
+        self._coef = design.split(self._w, width)[0]
+        self._work, self._scratch = np.zeros((5, width + SLACK)), design.blocking(bias)[1]
+        return reaches.max() < _MOST_REACH
+
+    def epoch(self) -> tuple[float, float]:
+        """Return estimates of the relative gap: while the epoch ran, and the intercept's part."""
+        objective, sums, totals = self.objective, self._sums, np.zeros(3)
+        self._rng.shuffle(self._order)
+
+        def task(part: int, first: int, last: int) -> None:
+            totals[:] += ascend(
+                objective.design.storage, objective.loss, self._order[first:last], self.C,
+                not self.count, self._coef, self._scratch, sums, self._state, self._work,
+            )  # fmt: skip
+
+        run_rounds(task, len(self._order), 1, 2.0 * objective.pass_seconds)
+        self.count += 1
+        sums.bias[:] += sums.variance * sums.pull
+        loss, product, gap = totals.tolist()
+        # At the optimum, this is minus twice the penalty.
+        product += float(sums.bias.dot(sums.pull))
+        self._conjugate = loss - product
+        self._doubt = _MARGIN * sums.variance * float(sums.pull.dot(sums.pull))
+        unit = objective.gap_unit(loss - 0.5 * product)
+        return gap / unit, self._doubt / unit
+
+    def certify(self, tol: float) -> Shortcut:
+        """Return the parameters, with the gap between their objective and the dual's."""
+        objective, design, w = self.objective, self.objective.design, self._w.copy()
+        table = w.reshape(design.n_lines, -1)
+        table[design.shifted] -= self.C * design.shift[:, None] * self._sums.pull
+        penalty = 0.5 * float(w.dot(w)) / self.C
+        table[design.n_features :] = self._sums.bias
+        value = objective.loss_gradient(w, None)[0] + penalty
+        gap = (abs(value + penalty - self._conjugate) + self._doubt) / objective.gap_unit(value)
+        steps = [[value, self.count + 2.0, 1.0]]
+        return Shortcut(w[None], steps, gap, gap <= tol, head_start=value < objective.null_value)
+
+
+def ascend_rows(
+    objective: LinearObjective, w: Array, tol: float, curvature: float, most: float
+) -> Shortcut | None:
+    """Start from the intercepts of `w`. Stop short if over `most` epochs seem to remain.
+
+    `curvature` is that of a row of unit weight under the null model.
+    """
+    design = objective.design
+    n_parts = part_count(design.n_threads, _SHARED * objective.pass_seconds)
+    if not design.is_sparse or objective.tiny or tol < _LEAST_TOL or n_parts > _MOST_THREADS:
+        return None
+    if not (objective.penalty.smooth and design.is_broad() and (l2 := objective.uniform_l2())):
+        return None
+    ascent = _Ascent(objective, 1.0 / l2, curvature)
+    bias = np.resize(w[objective.n_coefs :], objective.width)
+    if not (ascent.is_promising() and ascent.begin(bias)):
+        return None
+    gaps = [math.inf]
+    while True:
+        gap, doubt = ascent.epoch()
+        gaps.append(gap + doubt + 1e-300)
+        span = max((ascent.count - 1) // 2, 1)
+        rate = (gaps[-1] / gaps[-1 - span]) ** (1 / span) if ascent.count >= _FIRST_PACED else 0.1
+        slow = not gaps[-1] * min(rate, 1.0) ** most <= tol or ascent.count > 3 * most
+        if slow or (ascent.count > 1 and gap * rate + doubt <= tol):
+            found = ascent.certify(tol)
+            if slow or found.certified:
+                return found
