@@ -88,7 +88,8 @@ def fit_around(
     eased = _eased(solve, data, rows, sizes)
     # The rounding of the rows' scores adds about its square to their losses.
     added = data.weights[rows] @ (EPSILON * abs(X[rows]) @ np.abs(eased.coef).max(axis=0)) ** 2
-    start = eased if eased.result.value + C * added < first.result.value else first
+    gain = max(first.result.value - eased.result.value, tol * first.result.value)
+    start = eased if C * added < gain else first
     shares = _SIZE_TIMES_TOL / tol / sizes
     while True:
         rows, shares = rows[shares < 1.0], shares[shares < 1.0]

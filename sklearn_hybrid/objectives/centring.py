@@ -54,9 +54,10 @@ def dense_centre(
 ) -> tuple[Array, Array]:
     """Return the centre, unless that is `given`, and a rough size of each centred column."""
     rows, chosen = _sample(design, weights, _DENSE_ROWS)
-    # Deviations from an actual row are exactly zero in a constant column.
-    heaviest = chosen.argmax()
-    origin = design.X[heaviest if rows is None else rows[heaviest]] if given is None else given
+    origin = given
+    if origin is None:
+        # Deviations from an actual row are exactly zero in a constant column.
+        origin = design.X[chosen.argmax() if rows is None else rows[chosen.argmax()]]
     center, spread = origin.astype(np.float64), np.empty(len(origin))
     moments = design.raw_moments(weights, rows, center)
     mean_and_spread(moments, chosen.sum() or 1.0, center, spread)

@@ -180,10 +180,10 @@ class Design:
         """Return a mask of the sparse columns that have an entry."""
         return functools.reduce(np.bitwise_or, self.column_counts) != 0
 
-    def is_broad(self) -> bool:
-        """Tell whether a sparse X has entries in twice as many columns as it has rows."""
-        least = 2 * self.n_rows
-        return self.n_features >= least and np.count_nonzero(self.stored_columns()) >= least
+    @property
+    def n_stored(self) -> int:
+        """How many sparse columns have an entry."""
+        return int(np.count_nonzero(self.stored_columns()))
 
     def on_columns(self, columns: Array) -> Design:
         """Return the design of the sorted `columns` of a sparse X whose others are empty."""

@@ -140,7 +140,7 @@ def _heavy_columns(objective: LinearObjective, l2: float) -> Array | None:
     """Return the columns for `HeavyColumns`, or None if that model would be poor."""
     design = objective.design
     n = design.n_rows
-    if not design.is_broad():
+    if design.n_features < 2 * n or design.n_stored < 2 * n:
         return None
     squares = objective.column_squares[: design.n_features]
     top, light = highest(squares, n), np.ones(len(squares))

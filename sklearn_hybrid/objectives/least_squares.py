@@ -121,17 +121,22 @@ class LeastSquares(SquaresObjective, LinearObjective):
         self._grams[True] = gram, NOISE[False]
 
     def shortcut(self, w: Array, tol: float) -> Shortcut | None:
+        if self.design.is_sparse:
+            return self._sparse_shortcut(w, tol)
         if self.design.n_lines <= self.design.n_rows:
-            if self.design.is_sparse or self._grams:
+            if self._grams:
                 return None
             if (found := self._normal_shortcut(w)) or self.width > 1:
                 return found
             if self.penalty.smooth:
                 return refine_ridge(self, tol) if self.is_penalised else None
         if not self.penalty.smooth:
-            return None if self.design.is_sparse or self.width > 1 else lasso_shortcut(self, w, tol)
-        # The dual starts afresh, which only its iterations on sparse rows would regret.
-        if self.tiny or (self.design.is_sparse and w.any()):
+            return None if self.width > 1 else lasso_shortcut(self, w, tol)
+        return None if self.tiny else solve_dual(self, tol)
+
+    def _sparse_shortcut(self, w: Array, tol: float) -> Shortcut | None:
+        """Both ways through the dual start afresh, which a warm start would regret."""
+        if self.tiny or self._grams or not self.penalty.smooth or w.any():
             return None
         found = ascend_rows(self, w, tol, 1.0, _MOST_EPOCHS)
         return found if found and found.certified else solve_dual(self, tol) or found

@@ -14,6 +14,7 @@ from ..kernels.row_ascent import LENGTH, SCORES, DualSums, ascend, measure_rows
 from ..kernels.threads import part_count, run_rounds, run_slices
 from ..kernels.tiles import SLACK
 from .base import Shortcut
+from .design import OVERHEAD_SECONDS
 from .linear import LinearObjective
 
 # The intercept's prior variance must outweigh what the coefficients can do in its place. Centring
@@ -21,17 +22,15 @@ from .linear import LinearObjective
 _UNCENTRED, _OUTWEIGHING = 1 / 32, 30.0
 # The intercept is taken to be within this many times its last move of the optimum.
 _MARGIN = 10.0
-# With a shorter mean reach, L-BFGS needs only a few passes. A longer one leaves too few digits.
-_LEAST_REACH, _MOST_REACH = 0.2, 1e8
+# A longer reach leaves a row's scores too few digits.
+_MOST_REACH = 1e8
 _SAMPLED_ROWS = 64
-# A step's own arithmetic takes as long as this many entries.
-_ROW_ENTRIES = 15.0
-# How many times the least work of the epochs the fewest passes of L-BFGS take.
-_WORK = 1.7
+# What the easiest problems take; and what the loop adds, with its diagonals, for a reach of one.
+_FEWEST_EPOCHS, _FEWEST_PASSES, _MORE_PASSES = 6.0, 4.0, 21.0
+# Beside the entries: a row's own arithmetic, and the descent loop's work on whole vectors.
+_SECONDS_PER_ROW, _SECONDS_PER_PARAM = 1.6e-7, 2e-8
 # The duality gap is a difference of objectives, and resolves no tighter tolerance.
 _LEAST_TOL = 1e-11
-# Epochs run on one thread. Passes win if this share of one keeps more than so many threads busy.
-_SHARED, _MOST_THREADS = 0.1, 4
 # The first epoch has no estimate of the gap, so this one is the first to show a pace.
 _FIRST_PACED = 3
 
@@ -50,19 +49,25 @@ class _Ascent:
         )
 
     def is_promising(self) -> bool:
-        """Compare the work with that of L-BFGS, from a sample of the rows.
+        """Compare the modelled time with that of the descent loop, from a sample of the rows.
 
-        A step is damped by its row's whole reach, but only the rare columns' part is its own. The
-        passes of L-BFGS grow slowly with that part, and its diagonal takes care of the others.
+        A step is damped by its row's whole reach. Only the part of the rare columns is the row's
+        own, and less of it as X nears a square. The loop's diagonal takes care of the rest.
         """
-        design, stride = self.objective.design, 1 + len(self._state) // _SAMPLED_ROWS
+        objective, design = self.objective, self.objective.design
+        n, seconds = design.n_rows, objective.pass_seconds
+        stride = 1 + n // _SAMPLED_ROWS
         lengths = self._state[::stride, LENGTH]
-        unit = self.C * self.objective.weights.mean() / len(lengths)
-        own = unit * self._measure(stride, 0, design.n_rows)
-        whole = unit * lengths.sum()
-        slowness = (1.0 + self.curvature * whole) / (1.0 + self.curvature * own)
-        work = slowness * (1.0 + _ROW_ENTRIES * design.n_rows / design.X.nnz)
-        return whole > _LEAST_REACH and work < _WORK * (1.0 + self.curvature * own) ** 0.25
+        unit = self.curvature * self.C * objective.weights.mean() / len(lengths)
+        rare = unit * self._measure(stride, 0, n)
+        # Rows that a classifier has learnt lose their curvature, and so leave room for the others.
+        crowding = min(n / max(design.n_stored, 1), 1.0)
+        room = (1.0 - math.sqrt(crowding)) ** 2 if objective.quadratic else 1.0 - crowding
+        epochs = 1.0 + _FEWEST_EPOCHS * (1.0 + unit * lengths.sum()) / (1.0 + room * rare)
+        passes = _FEWEST_PASSES + _MORE_PASSES * rare**0.4
+        step = seconds / part_count(design.n_threads, seconds) + 2.0 * OVERHEAD_SECONDS
+        step += _SECONDS_PER_PARAM * objective.n_params
+        return epochs * (seconds + _SECONDS_PER_ROW * n) < passes * step
 
     def begin(self, bias: Array) -> bool:
         """Return false if some row's reach is too long."""
@@ -75,11 +80,11 @@ class _Ascent:
         reach = reaches.sum() / weights.sum()
         own = reach / len(self._order) + 1.0 / (self.curvature * weights.sum())
         variance = float(_UNCENTRED * reach + _OUTWEIGHING * own) * design.intercept
-        self._sums = DualSums(*np.zeros((2, width)), bias, variance, self._shift_square)
+        self._sums = DualSums(np.zeros(width), np.zeros(width), bias, variance, self._shift_square)
         self._w = np.zeros(objective.n_params + SLACK)[: objective.n_params]
         self._coef = design.split(self._w, width)[0]
         self._work, self._scratch = np.zeros((5, width + SLACK)), design.blocking(bias)[1]
-        return reaches.max() < _MOST_REACH
+        return bool(reaches.max() < _MOST_REACH)
 
     def epoch(self) -> tuple[float, float]:
         """Return estimates of the relative gap: while the epoch ran, and the intercept's part."""
@@ -123,11 +128,10 @@ def ascend_rows(
 
     `curvature` is that of a row of unit weight under the null model.
     """
-    design = objective.design
-    n_parts = part_count(design.n_threads, _SHARED * objective.pass_seconds)
-    if not design.is_sparse or objective.tiny or tol < _LEAST_TOL or n_parts > _MOST_THREADS:
-        return None
-    if not (objective.penalty.smooth and design.is_broad() and (l2 := objective.uniform_l2())):
+    wide = objective.design.is_sparse and objective.is_wide and not objective.tiny
+    if not (
+        wide and objective.penalty.smooth and tol >= _LEAST_TOL and (l2 := objective.uniform_l2())
+    ):
         return None
     ascent = _Ascent(objective, 1.0 / l2, curvature)
     bias = np.resize(w[objective.n_coefs :], objective.width)

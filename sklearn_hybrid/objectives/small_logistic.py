@@ -119,7 +119,7 @@ def _step_budget(objective: LinearObjective, small: Design | None) -> float:
     """Return how many quasi-Newton steps may remain for them to go on; zero if none will pay."""
     design = objective.design
     sweep = design.sweep_seconds(objective.width)
-    narrow = design.n_features < _FEWEST_FEATURES
+    narrow = design.n_features * max(objective.width - 1, 1) < _FEWEST_FEATURES
     if sweep > _PASS_SECONDS or narrow or design.is_sparse or objective.tiny:
         return 0.0
     step = sweep + _SECONDS_PER_PARAMETER * objective.n_params
