@@ -25,10 +25,10 @@ _SIZE_TIMES_TOL = 100.0
 _LEAST_TOL = 1e-8
 # A row with a higher loss than this holds no constraint, but is at odds with another giant.
 _MOST_LOSS = 0.01
-# The score of a class with a lower log-probability does not matter to its row.
+# A score that stays this far under that of a row's own class does not matter to it.
 _HOPELESS = -30.0
 # The optimum is under this many times that of the eased rows.
-_EASED_MARGIN = 1.003
+_EASED_MARGIN = 1.001
 UNRESOLVED = (
     "The fit did not converge: X has entries that dwarf the rest of their columns, as fill values "
     "do, and float64 cannot balance them. Impute or clip those entries."
@@ -49,8 +49,9 @@ def _eased(solve: Solve, data: ClassificationData, rows: Array, sizes: Array) ->
     """Return the coefficients that `Easing` gives, with the result on the eased rows."""
     easing, labels = Easing(data.design, data.weights, rows, sizes), data.labels
     fit = solve(data.on_matrix(easing.X), None, True)
-    rivals = _log_chances(easing.X, rows, fit) > _HOPELESS
-    rivals[np.arange(len(rows)), labels[rows]] = True
+    logs = np.array([_log_chances(X, rows, fit) for X in (easing.X, data.design.X)])
+    own = logs[:, np.arange(len(rows)), labels[rows], None]
+    rivals = (logs - own > _HOPELESS).any(axis=0)
 
     def differences(scores: Array) -> Array:
         if scores.shape[1] == 1:

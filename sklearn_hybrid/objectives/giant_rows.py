@@ -14,19 +14,20 @@ from .linear import LinearObjective
 
 # How many times the usual size of its column an entry must be.
 _GIANT = 1e5
-# Rows from which the usual sizes are first guessed, which mostly ends the search.
-_GUESS_ROWS = 32
+# Rows from which the usual sizes are first guessed, which mostly ends the search; and the entries
+# that a column needs among them, lest a giant be its own measure.
+_GUESS_ROWS, _GUESS_ENTRIES = 32, 4
 # Entries over this many times their column's geometric mean are left out of a second one.
 _TRIMMED = 100.0
 
 NO_GIANTS = ALL_ROWS, np.empty(0)
 
 
-def _geometric_means(design: Design, rows: Array, limits: Array) -> Array:
-    """Return geometric means of the entries that are not zero; that of all, where none is."""
+def _geometric_means(design: Design, rows: Array, limits: Array, fewest: int = 1) -> Array:
+    """Return geometric means of the entries that are not zero; that of all, where too few are."""
     logs, counts = np.zeros((2, design.n_features))
     add_log_sizes(design.storage, rows, limits, logs, counts)
-    sizes, seen = np.full(len(logs), np.exp(logs.sum() / (counts.sum() or 1.0))), counts.nonzero()
+    sizes, seen = np.full(len(logs), np.exp(logs.sum() / (counts.sum() or 1.0))), counts >= fewest
     sizes[seen] = np.exp(logs[seen] / counts[seen])
     return sizes
 
@@ -43,7 +44,8 @@ def giant_rows(objective: LinearObjective) -> tuple[Array, Array]:
     rows, total, d = weights.nonzero()[0], weights.sum(), design.n_features
     largest = np.sqrt(objective.column_squares[:d] * (len(rows) / total))
     some = rows[:: 1 + len(rows) // _GUESS_ROWS].copy()
-    if not np.count_nonzero(largest > _GIANT * _geometric_means(design, some, np.full(d, np.inf))):
+    guess = _geometric_means(design, some, np.full(d, np.inf), _GUESS_ENTRIES)
+    if not np.count_nonzero(largest > _GIANT * guess):
         return NO_GIANTS
     usual = usual_sizes(design, rows)
     # Where the penalty leaves the usual entries no effect, a giant has nothing to hide.

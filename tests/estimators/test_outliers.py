@@ -106,6 +106,13 @@ def test_giants_of_any_size_are_found_and_measured(offset, n_classes, store):
     np.testing.assert_allclose(np.log10(sizes * usual), [20.0, 10.0, 30.0], atol=0.5)
 
 
+def test_a_giant_is_found_in_a_column_with_few_entries():
+    X, y = problem(0, (60, 20), 0.0)
+    X[:, 5] = 0.0
+    X[[0, 1, 3, 5, 7, 9], 5] = 1e14, 1.0, -1.0, 2.0, 0.5, 1.5
+    assert posed_objective(X, y).giant_rows()[0].tolist() == [0]
+
+
 def test_entries_beside_mere_rounding_are_not_giants():
     X, y = problem(0, (100, 20), 0.0)
     X[:, 5] = np.where(np.arange(100) < 3, 1.0, 1e-17 * X[:, 5])
