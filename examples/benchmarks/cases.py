@@ -47,6 +47,7 @@ REAL: dict[str, Callable[[], Task]] = {
     "logistic, Fashion shirts": lambda: Task("logistic", *datasets.shirts(), 1.0),
     "logistic, Fashion 10 classes, C=0.1": lambda: Task("logistic", *datasets.fashion(20_000), 0.1),
     "logistic, IMDB bigrams, C=10": lambda: Task("logistic", *datasets.imdb(2), 10.0),
+    "logistic, 1,000 IMDB reviews": lambda: Task("logistic", *datasets.imdb(1, 1000), 1.0),
     "L1 logistic, IMDB words": lambda: Task("l1-logistic", *datasets.imdb(1), 1.0),
     "L1 logistic, a fifth of IMDB, C=10": lambda: Task(
         "l1-logistic", *(part[::5] for part in datasets.imdb(1)), 10.0
@@ -55,6 +56,7 @@ REAL: dict[str, Callable[[], Task]] = {
     "ridge, diamonds": lambda: _ridge(*datasets.diamonds()),
     "ridge, Fashion shirts": lambda: _ridge(*datasets.shirts()),
     "ridge, IMDB bigrams": lambda: _ridge(*datasets.imdb(2)),
+    "ridge, 1,000 IMDB reviews": lambda: _ridge(*datasets.imdb(1, 1000)),
     "lasso, diabetes, max/20": lambda: _lasso(*load_diabetes(return_X_y=True), 20),
     "lasso, riboflavin, max/100": lambda: _lasso(*datasets.riboflavin(), 100),
     "lasso, diamonds, max/1000": lambda: _lasso(*datasets.diamonds(), 1000),
@@ -83,6 +85,7 @@ GENERATED: dict[str, Callable[[], Task]] = {
     "logistic, text": lambda: logistic(documents(30_000, 1_000_000)),
     "logistic, text CSC, C=100": lambda: logistic(documents(20_000, 50_000).tocsc(), 100.0),
     "logistic, 3 classes": lambda: logistic(gaussian(50_000, 30), n_classes=3),
+    "logistic, small, 8 classes": lambda: logistic(gaussian(1000, 25), n_classes=8),
     "logistic, 100 classes": lambda: logistic(gaussian(10_000, 50), n_classes=100),
     "logistic, text, 20 classes": lambda: logistic(documents(10_000, 30_000), n_classes=20),
     "L1 logistic, medium": lambda: logistic(gaussian(10_000, 200), 0.1, model="l1-logistic"),
@@ -100,6 +103,7 @@ GENERATED: dict[str, Callable[[], Task]] = {
     "ridge, medium": lambda: ridge(gaussian(10_000, 100)),
     "ridge, correlated": lambda: ridge(gaussian(10_000, 1000, 0.99)),
     "ridge, wide": lambda: ridge(gaussian(500, 10_000)),
+    "ridge, small and wide": lambda: ridge(gaussian(80, 4000)),
     "ridge, wide, uncorrelated": lambda: ridge(gaussian(2000, 5000, 0.0)),
     "ridge, square, uncorrelated": lambda: ridge(gaussian(5000, 2000, 0.0)),
     "ridge, scattered": lambda: ridge(scattered(20_000, 2000, 0.01)),

@@ -72,8 +72,9 @@ def shirts() -> Data:
 
 
 @functools.cache
-def imdb(longest: int) -> Data:
+def imdb(longest: int, n_reviews: int | None = None) -> Data:
     frame = pd.read_csv(_path("imdb/train.csv.gz"))
+    frame = frame.sample(n_reviews, random_state=0) if n_reviews else frame
     X = TfidfVectorizer(ngram_range=(1, longest), min_df=2).fit_transform(frame["text"])
     return X, frame["label"].to_numpy(int)
 

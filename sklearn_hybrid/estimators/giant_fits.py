@@ -2,7 +2,8 @@
 
 Such a row is in effect a constraint: stay on my class's side. So it is first left out, and if the
 fit then breaks the constraint, it is shrunk towards the centre to a size that float64 can handle.
-Either fit is the optimum if the row has next to no loss in it, both as fitted and as given.
+Either fit is the optimum if the row has next to no loss in it, both as fitted and as given. Rows
+that are at odds with each other keep their size, and need the start that `Easing` gives.
 """
 
 from collections.abc import Callable
@@ -29,7 +30,7 @@ _MOST_LOSS = 0.01
 _HOPELESS = -30.0
 # The optimum is under this many times that of the eased rows.
 _EASED_MARGIN = 1.001
-UNRESOLVED = (
+_UNRESOLVED = (
     "The fit did not converge: X has entries that dwarf the rest of their columns, as fill values "
     "do, and float64 cannot balance them. Impute or clip those entries."
 )
@@ -59,6 +60,15 @@ def _eased(solve: Solve, data: ClassificationData, rows: Array, sizes: Array) ->
         return rivals * (scores - scores.mean(axis=1, keepdims=True, where=rivals))
 
     return Fit(*easing.undo(fit.coef, fit.intercept, differences), fit.result, None)
+
+
+def _judged(fit: Fit, eased: Fit) -> Fit:
+    """Blame the giants if the last `fit` has stalled, or is well above the `eased` one."""
+    result = fit.result
+    missed = not result.certified and result.value > _EASED_MARGIN * eased.result.value
+    if missed or result.status == "stalled":
+        return fit._replace(complaint=fit.complaint or _UNRESOLVED)
+    return fit
 
 
 def _shrunk(X: Any, center: Array, rows: Array, shares: Array) -> Any:
@@ -105,8 +115,4 @@ def fit_around(
         elif gap > 0.3 * tol:
             shares *= 10.0 * gap / tol
         else:
-            missed = (
-                fit.result.value > _EASED_MARGIN * eased.result.value and not fit.result.certified
-            )
-            unresolved = (missed or fit.result.status == "stalled") and not fit.complaint
-            return fit._replace(complaint=UNRESOLVED) if unresolved else fit
+            return _judged(fit, eased)

@@ -129,8 +129,8 @@ class LinearRegressor(MultiOutputMixin, RegressorMixin, LinearModel):
                 coef, intercept = earlier[0][group], earlier[1][group] - own.center
                 w = coordinates.to_parameters(coef / own.scale[:, None], intercept / own.scale)
             result = self._minimize(objective, w, unit, seen)
-            # A smooth fit measures the curvature that a Gram matrix loses from the data.
-            if not smooth and self._is_in_doubt(result) and (start := self._eased(data, posed)):
+            # A smooth fit needs no second start: it measures from X what a Gram matrix loses.
+            if l1 and self._is_in_doubt(result) and (start := self._eased(data, posed)):
                 again = self._minimize(objective, coordinates.to_parameters(*start), unit, seen)
                 result = again if again.value <= (1.0 + self.tol) * result.value else result
             return objective, result

@@ -42,11 +42,9 @@ class _Ascent:
         design = objective.design
         self.objective, self.C, self.curvature, self.count = objective, C, curvature, 0
         self._state = np.zeros((design.n_rows, SCORES + 2 * objective.width))
-        shift, self._shift_square = np.zeros(design.n_features), float(design.shift @ design.shift)
+        shift, self._square = np.zeros(design.n_features), float(design.shift @ design.shift)
         shift[design.shifted] = design.shift
-        self._measure = partial(
-            measure_rows, design.storage, shift, self._shift_square, self._state
-        )
+        self._measure = partial(measure_rows, design.storage, shift, self._square, self._state)
 
     def is_promising(self) -> bool:
         """Compare the modelled time with that of the descent loop, from a sample of the rows.
@@ -80,7 +78,7 @@ class _Ascent:
         reach = reaches.sum() / weights.sum()
         own = reach / len(self._order) + 1.0 / (self.curvature * weights.sum())
         variance = float(_UNCENTRED * reach + _OUTWEIGHING * own) * design.intercept
-        self._sums = DualSums(np.zeros(width), np.zeros(width), bias, variance, self._shift_square)
+        self._sums = DualSums(np.zeros(width), np.zeros(width), bias, variance, self._square)
         self._w = np.zeros(objective.n_params + SLACK)[: objective.n_params]
         self._coef = design.split(self._w, width)[0]
         self._work, self._scratch = np.zeros((5, width + SLACK)), design.blocking(bias)[1]
@@ -128,10 +126,9 @@ def ascend_rows(
 
     `curvature` is that of a row of unit weight under the null model.
     """
-    wide = objective.design.is_sparse and objective.is_wide and not objective.tiny
-    if not (
-        wide and objective.penalty.smooth and tol >= _LEAST_TOL and (l2 := objective.uniform_l2())
-    ):
+    if not (objective.design.is_sparse and objective.is_wide) or objective.tiny:
+        return None
+    if tol < _LEAST_TOL or not (objective.penalty.smooth and (l2 := objective.uniform_l2())):
         return None
     ascent = _Ascent(objective, 1.0 / l2, curvature)
     bias = np.resize(w[objective.n_coefs :], objective.width)

@@ -19,7 +19,7 @@ from .linear import LinearObjective, factor_seconds
 _SECONDS, _SECONDS_PER_GRAM = 2.5e-4, 6e-5
 # The same for a pass of the quasi-Newton steps.
 _PASS_SECONDS = 2.2e-4
-# With fewer, a Hessian costs hardly more than a pass.
+# With fewer, counted for each class but one, a Hessian costs hardly more than a pass.
 _FEWEST_FEATURES = 32
 # The steps are tried if another way would take as long as this many: if X is tall, or wide.
 _LIKELY_STEPS = (15.0, 25.0)
