@@ -20,7 +20,7 @@ from sklearn.utils._param_validation import StrOptions
 from ..kernels.compiler import Array
 from ..kernels.threads import run_slices
 from ..objectives.base import Objective
-from ..objectives.design import Design
+from ..objectives.design import SECONDS_PER_PARAM, Design
 from ..solvers.base import Result
 from ..solvers.path import solve_path
 from .base import resolve_solver
@@ -30,7 +30,7 @@ from .linear_model import LinearModel
 # Numbers held at a time while scoring: of a path's parameters, and of held-out rows.
 _CHUNK_ENTRIES = 2_000_000
 # Folds with shorter iterations run side by side, which also keeps their memory small.
-_SHORT_ITERATION, _SECONDS_PER_PARAM = 4e-3, 2e-8
+_SHORT_ITERATION = 4e-3
 
 
 class Fold(NamedTuple):
@@ -140,7 +140,7 @@ class PathModel(LinearModel):
 
     def _folds_at_once(self, design: Design, width: int) -> int:
         """Where passes are short, a thread for each fold gains more than threads within a pass."""
-        seconds = design.sweep_seconds(width) + design.n_lines * width * _SECONDS_PER_PARAM
+        seconds = design.sweep_seconds(width) + design.n_lines * width * SECONDS_PER_PARAM
         # A shared generator would give its numbers to whichever fold came first.
         seeded = isinstance(self.random_state, Integral)
         return design.n_threads if seeded and seconds < _SHORT_ITERATION else 1

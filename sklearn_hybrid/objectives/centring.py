@@ -23,7 +23,7 @@ _DENSE_ROWS, SPARSE_ROWS = 256, 1024
 # Choosing those rows takes as long as this much reading.
 _SAMPLING_SECONDS = 1e-5
 # Sparse columns that fewer rows store are not centred: it would gain little, and cost laziness.
-_CENTRED_DENSITY = 1 / 32
+CENTRED_DENSITY = 1 / 32
 # Sparse rows are made dense this many columns at a time, or in this many parts, to bound memory.
 _SLAB_COLUMNS, _MOST_SLABS = 2048, 8
 
@@ -89,7 +89,7 @@ def sparse_centre(
     center = given
     if center is None:
         shifted = np.flatnonzero(
-            design.entry_counts(rows) >= math.ceil(_CENTRED_DENSITY * len(chosen))
+            design.entry_counts(rows) >= math.ceil(CENTRED_DENSITY * len(chosen))
         )
         center = np.zeros(design.n_features)
         center[shifted] = means = sums[shifted] / total

@@ -87,10 +87,8 @@ class ColumnSubproblem(Subproblem):
             if np.isfinite(diagonal).all():
                 break
         # How far the intercepts fall when a coefficient rises by one.
-        shift = np.zeros(design.n_features)
-        shift[design.shifted] = design.shift
         self._coupling = self.V.means.dot(self._root)
-        self._coupling[np.arange(size), classes] -= shift[features]
+        self._coupling[np.arange(size), classes] -= design.full_shift()[features]
 
     def _lines(
         self, design: Design, roots: Array, features: Array, classes: Array, dtype: type

@@ -25,6 +25,8 @@ SECONDS_PER_ROW = 3e-9
 _SECONDS_PER_SCORE = 2e-9
 # The Python around one iteration, or around one Gram matrix.
 OVERHEAD_SECONDS = 5e-5
+# An iteration's work on whole vectors.
+SECONDS_PER_PARAM = 2e-8
 
 # Entries of a block of rows that stays in the second-level cache between its two uses.
 _BLOCK_ENTRIES = 24_000
@@ -225,6 +227,12 @@ class Design:
         places = np.full(self.n_features, -1, np.int32)
         places[columns] = np.arange(len(columns))
         return places
+
+    def full_shift(self) -> Array:
+        """Return `shift` with an entry for every column."""
+        shift = np.zeros(self.n_features)
+        shift[self.shifted] = self.shift
+        return shift
 
     def split(self, w: Array, width: int) -> tuple[Array, Array]:
         """Return the coefficients and the bias that go with the storage."""

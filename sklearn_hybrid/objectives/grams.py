@@ -59,9 +59,7 @@ def gram(design: Design, h: Array, batch: Batch, lines: Array | None, single: bo
     columns = np.arange(d) if lines is None else lines[lines < d]
     G = _summed(design, h, batch, columns, single, NO_TARGETS)
     if len(design.shift):
-        shift = np.zeros(d + 1)
-        shift[design.shifted] = design.shift
-        shift = shift[np.append(columns, -1)]
+        shift = np.append(design.full_shift()[columns], 0.0)
         half = G[-1] - 0.5 * G[-1, -1] * shift
         moved = np.flatnonzero(shift)
         correction = shift[moved, None] * half

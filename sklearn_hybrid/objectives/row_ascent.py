@@ -14,12 +14,13 @@ from ..kernels.row_ascent import LENGTH, SCORES, DualSums, ascend, measure_rows
 from ..kernels.threads import part_count, run_rounds, run_slices
 from ..kernels.tiles import SLACK
 from .base import Shortcut
-from .design import OVERHEAD_SECONDS
+from .centring import CENTRED_DENSITY
+from .design import OVERHEAD_SECONDS, SECONDS_PER_PARAM
 from .linear import LinearObjective
 
 # The intercept's prior variance must outweigh what the coefficients can do in its place. Centring
-# leaves them under the first share of a row's reach; the second factor is for the rows' own part.
-_UNCENTRED, _OUTWEIGHING = 1 / 32, 30.0
+# leaves them under `CENTRED_DENSITY` of a row's reach; this factor is for the rows' own part.
+_OUTWEIGHING = 30.0
 # The intercept is taken to be within this many times its last move of the optimum.
 _MARGIN = 10.0
 # A longer reach leaves a row's scores too few digits.
@@ -27,8 +28,8 @@ _MOST_REACH = 1e8
 _SAMPLED_ROWS = 64
 # What the easiest problems take; and what the loop adds, with its diagonals, for a reach of one.
 _FEWEST_EPOCHS, _FEWEST_PASSES, _MORE_PASSES = 6.0, 4.0, 21.0
-# Beside the entries: a row's own arithmetic, and the descent loop's work on whole vectors.
-_SECONDS_PER_ROW, _SECONDS_PER_PARAM = 1.6e-7, 2e-8
+# A row's own arithmetic, beside its entries.
+_SECONDS_PER_ROW = 1.6e-7
 # The duality gap is a difference of objectives, and resolves no tighter tolerance.
 _LEAST_TOL = 1e-11
 # The first epoch has no estimate of the gap, so this one is the first to show a pace.
@@ -42,8 +43,7 @@ class _Ascent:
         design = objective.design
         self.objective, self.C, self.curvature, self.count = objective, C, curvature, 0
         self._state = np.zeros((design.n_rows, SCORES + 2 * objective.width))
-        shift, self._square = np.zeros(design.n_features), float(design.shift @ design.shift)
-        shift[design.shifted] = design.shift
+        shift, self._square = design.full_shift(), float(design.shift @ design.shift)
         self._measure = partial(measure_rows, design.storage, shift, self._square, self._state)
 
     def is_promising(self) -> bool:
@@ -64,7 +64,7 @@ class _Ascent:
         epochs = 1.0 + _FEWEST_EPOCHS * (1.0 + unit * lengths.sum()) / (1.0 + room * rare)
         passes = _FEWEST_PASSES + _MORE_PASSES * rare**0.4
         step = seconds / part_count(design.n_threads, seconds) + 2.0 * OVERHEAD_SECONDS
-        step += _SECONDS_PER_PARAM * objective.n_params
+        step += SECONDS_PER_PARAM * objective.n_params
         return epochs * (seconds + _SECONDS_PER_ROW * n) < passes * step
 
     def begin(self, bias: Array) -> bool:
@@ -77,7 +77,7 @@ class _Ascent:
         self._order, self._rng = weights.nonzero()[0], np.random.default_rng(0)
         reach = reaches.sum() / weights.sum()
         own = reach / len(self._order) + 1.0 / (self.curvature * weights.sum())
-        variance = float(_UNCENTRED * reach + _OUTWEIGHING * own) * design.intercept
+        variance = float(CENTRED_DENSITY * reach + _OUTWEIGHING * own) * design.intercept
         self._sums = DualSums(np.zeros(width), np.zeros(width), bias, variance, self._square)
         self._w = np.zeros(objective.n_params + SLACK)[: objective.n_params]
         self._coef = design.split(self._w, width)[0]
